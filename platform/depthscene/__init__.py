@@ -1,0 +1,1 @@
+"""Train and tune RGB-D scene classifiers on Ray."""

@@ -1,0 +1,1 @@
+"""A recipe and its overrides become a frozen, validated Experiment."""

@@ -1,0 +1,164 @@
+"""What the layers agree on. The engine knows a method only through these types."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from depthscene.frames import Frame
+from depthscene.settings import Settings
+
+Batch = dict[str, Tensor]
+"""Named tensors whose first axis is the frame.
+
+A column's second axis may differ from batch to batch; it is padded with zeros where they are joined.
+"""
+
+
+@dataclass(frozen=True)
+class World:
+    """The processes that train together. One process is a world of size 1."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Add a tensor on `device` across ranks, in place."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+
+class Shard(Protocol):
+    """One worker's encoded frames, whether they are resident on its device or streamed."""
+
+    rows: NDArray[np.int64]
+    """Each frame's row in the data set: the same however the frames are shared out."""
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    memo: dict[Hashable, Any]
+    """Lives as long as the shard, so a learner can leave work here for a search's later trials."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
+        """Every frame once, on the device, with a `label` column: in order, or shuffled by `seed`."""
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What a method may know of the training data before any of it is encoded."""
+
+    frames: int
+    classes: int
+    depth: Literal["metric", "relative", "none"]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One picture of an explanation: an image with marks on it, or a histogram."""
+
+    title: str
+    image: NDArray[np.uint8] | None = None
+    points: NDArray[np.floating] | None = None
+    """(x, y) from 0 to 1, across `image`."""
+    point_groups: NDArray[np.integer] | None = None
+    """Each point's index in `legend`."""
+    legend: Sequence[str] = ()
+    bars: dict[str, float] | None = None
+
+
+class Encoder(nn.Module, ABC):
+    """Turns frames into a model's input. It treats each frame alone and never learns."""
+
+    @abstractmethod
+    def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
+        """The part that is no network (resizing, HHA, SIFT), and so lies outside an ONNX graph."""
+
+    def forward(self, prepared: Batch) -> Batch:
+        """The frozen network, where there is one."""
+        return prepared
+
+
+class Model(nn.Module, ABC):
+    """Encoded frames in, class scores out. It knows nothing of distribution."""
+
+    @abstractmethod
+    def forward(self, encoded: Batch) -> Tensor: ...
+
+    @abstractmethod
+    def attend(self, encoded: Batch) -> Batch:
+        """Small per-frame tensors that say where the model looks, for `Method.explain`."""
+
+
+class Learner(ABC):
+    """Fits one model on one shard, a round at a time. Every rank makes the same calls."""
+
+    model: Model
+    method: "Method"
+    """The settings that rebuild `model`, with whatever the learner chose filled in."""
+
+    @abstractmethod
+    def advance(self, round_index: int) -> dict[str, float]:
+        """Do one round, after which the model can predict. Returns figures for the curves."""
+
+    @abstractmethod
+    def scores(self, shard: Shard) -> Tensor:
+        """Class scores for this rank's held-out frames, in order. The shard may be empty."""
+
+    def state(self) -> dict[str, Tensor]:
+        """All that the next round needs. Asked for only between rounds, never after the last."""
+        return self.model.state_dict()
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.model.load_state_dict(state)
+
+
+class Method(Settings, ABC):
+    """A method is its settings, and builds its parts from them."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def rounds(self) -> int: ...
+
+    @abstractmethod
+    def suited_to(self, data: DataFacts, tell: Callable[[str], None]) -> Self:
+        """These settings, or the nearest that suit the data, with each change told to the user.
+
+        Raises UserError where none do. Runs before any work starts.
+        """
+
+    def fetch(self) -> None:
+        """Download and check pretrained weights, so that a failure comes before any work."""
+
+    @abstractmethod
+    def encoding(self) -> dict[str, Any]:
+        """Everything that the encoder's output depends on, as JSON: its cache key."""
+
+    @abstractmethod
+    def encoder(self, *, pretrained: bool) -> Encoder:
+        """Without `pretrained` nothing is downloaded: a bundle is about to supply the weights."""
+
+    @abstractmethod
+    def model(self, classes: int) -> Model:
+        """A model of the right shape for a bundle's weights. Nothing is downloaded."""
+
+    @abstractmethod
+    def learner(self, shard: Shard, classes: int, world: World, seed: int) -> Learner: ...
+
+    @abstractmethod
+    def search_space(self) -> dict[str, Any]:
+        """What `tune` searches by default: dotted path to choices, or to `{low, high, log}`."""
+
+    @abstractmethod
+    def explain(self, frame: Frame, prepared: Batch, attention: Batch) -> list[Panel]:
+        """Pictures of one frame. Both batches hold that frame alone, on the CPU."""

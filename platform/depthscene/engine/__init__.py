@@ -1,0 +1,1 @@
+"""The one fit loop, the one evaluator, checkpoints and the model bundle."""
