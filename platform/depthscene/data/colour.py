@@ -1,0 +1,56 @@
+"""Decodes colour images, whatever their format and mode, into upright 8-bit RGB."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, JpegImagePlugin
+
+from depthscene.data.camera import TURNS
+from depthscene.data.files import BadFileError, holds_measurements, opened, orientation_of
+
+
+@dataclass(frozen=True)
+class ColourFacts:
+    shape: tuple[int, int]
+    """Height and width, upright."""
+    orientation: int
+    digest: bytes
+    """Of the file for a JPEG, else of the pixels: lossless copies of one image agree."""
+
+
+def decode_colour(content: bytes) -> tuple[NDArray[np.uint8], int]:
+    """The upright pixels, and the EXIF orientation that was applied."""
+    with opened(content) as image:
+        if holds_measurements(image):
+            raise BadFileError(
+                "has one channel of 16 bits or more, like a depth map, where a colour image "
+                "is expected. Check that colour and depth are not swapped."
+            )
+        orientation = orientation_of(image)
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+        return np.array(image if image.mode == "RGB" else image.convert("RGB")), orientation
+
+
+def examine_colour(content: bytes) -> ColourFacts:
+    """Find every fault that decoding would, at less cost."""
+    with opened(content) as image:
+        if isinstance(image, JpegImagePlugin.JpegImageFile):
+            orientation = orientation_of(image)
+            shape = TURNS[orientation].shape((image.height, image.width))
+            # At an eighth of the size libjpeg still reads every block, but skips the inverse DCT.
+            image.draft("L", (1, 1))
+            image.load()
+            return ColourFacts(shape, orientation, hashlib.sha256(content).digest())
+    pixels, orientation = decode_colour(content)
+    return ColourFacts(pixels.shape[:2], orientation, hashlib.sha256(pixels.data).digest())
+
+
+def encode_png(pixels: NDArray[np.uint8]) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()

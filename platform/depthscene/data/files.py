@@ -1,0 +1,93 @@
+"""Opens one image file of any kind, with the checks that colour and depth share."""
+
+import io
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from depthscene.errors import UserError
+
+MAX_PIXELS = 120_000_000
+MAX_FILE_BYTES = 1 << 30
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "PPM", "AVIF")
+UPRIGHT = 1
+
+File = str | os.PathLike[str] | bytes
+"""A path, or a file's content."""
+
+# MAX_PIXELS is the limit here, and it is checked before any pixel is decoded.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class BadFileError(UserError):
+    """A fault in one file. Its cause is worded to follow the file's name."""
+
+
+@contextmanager
+def naming(file: File | None, stand_in: str) -> Iterator[None]:
+    """Put the file's path, or `stand_in` where it has none, before any fault found inside."""
+    try:
+        yield
+    except BadFileError as error:
+        error.args = (f"{file if isinstance(file, str | os.PathLike) else stand_in}: {error}",)
+        raise
+
+
+def read_content(file: File, limit: int = MAX_FILE_BYTES) -> bytes:
+    if not isinstance(file, bytes):
+        try:
+            status = Path(file).stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise BadFileError("is not a file.")
+            if status.st_size > limit:
+                raise BadFileError(f"is larger than the limit of {limit >> 20:,} MiB.")
+            file = Path(file).read_bytes()
+        except FileNotFoundError:
+            raise BadFileError("is missing: there is no such file.") from None
+        except (OSError, ValueError) as error:
+            raise BadFileError(f"cannot be read: {error}.") from None
+    if not file:
+        raise BadFileError("is empty (0 bytes). Copy it again.")
+    return file
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise BadFileError(
+            f"is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        )
+    if height * width == 0:
+        raise BadFileError("has no pixels.")
+
+
+@contextmanager
+def opened(content: bytes) -> Iterator[Image.Image]:
+    """The image, known by its content and not yet decoded. Decode it inside the block."""
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        check_size(image.height, image.width)
+        yield image
+    except Image.DecompressionBombError:
+        raise BadFileError(f"is past the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except UnidentifiedImageError:
+        raise BadFileError(
+            f"is damaged, or not an image in a known format ({', '.join(FORMATS)})."
+        ) from None
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+        raise BadFileError(f"is truncated or damaged ({error}). Copy it again.") from None
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation, 1 to 8."""
+    tag = image.getexif().get(ExifTags.Base.Orientation)
+    return int(tag) if tag in range(1, 9) else UPRIGHT
+
+
+def holds_measurements(image: Image.Image) -> bool:
+    """Whether it has one channel of 16 bits or more, as depth does and photographs do not."""
+    return image.mode.startswith(("I", "F"))

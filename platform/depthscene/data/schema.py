@@ -1,0 +1,127 @@
+"""The stored form of a data set: Parquet shards of frames, and an index of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from depthscene.data.colour import decode_colour
+from depthscene.data.depth import DepthMap
+from depthscene.errors import UserError
+from depthscene.frames import Frame, Intrinsics
+from depthscene.storage import Location
+
+FORMAT_VERSION = 1
+HEADER, INDEX = "dataset.json", "index.parquet"
+FOLDER_NAME = re.compile("frames-[0-9a-f]{12}")
+DepthKind = Literal["metric", "relative", "none"]
+_VERSION = {"format_version": str(FORMAT_VERSION)}
+
+FRAME_SCHEMA = pa.schema(
+    {
+        "name": pa.string(),
+        "label": pa.string(),
+        "split": pa.string(),
+        "group": pa.string(),
+        "rgb": pa.large_binary(),
+        "depth": pa.large_binary(),
+        "depth_type": pa.string(),
+        "depth_width": pa.int32(),
+        "depth_units_per_metre": pa.float64(),
+        "intrinsics": pa.list_(pa.float64(), 4),
+    },
+    _VERSION,
+)
+INDEX_SCHEMA = pa.schema(
+    {
+        "name": pa.string(),
+        "label": pa.int64(),
+        "split": pa.string(),
+        "group": pa.string(),
+        "shard": pa.int64(),
+        "rgb_digest": pa.binary(16),
+        "frame_digest": pa.binary(16),
+        "nearest_m": pa.float64(),
+        "median_m": pa.float64(),
+        "farthest_m": pa.float64(),
+        "hole_share": pa.float64(),
+    },
+    _VERSION,
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One frame, ready to store."""
+
+    position: int
+    """Rows are numbered in the order of their positions."""
+    name: str
+    label: str
+    split: str
+    group: str
+    rgb: bytes
+    """The image file as it was given: decoding it again loses nothing, and takes no more room."""
+    rgb_digest: bytes
+    depth: DepthMap | None
+    intrinsics: Intrinsics
+
+
+def frame_table(records: Sequence[Record]) -> pa.Table:
+    rows = []
+    for record in records:
+        row = dict(vars(record), depth=None, intrinsics=list(record.intrinsics))
+        if record.depth is not None:
+            values = record.depth.values
+            row["depth"] = _pack(values)
+            row["depth_type"], row["depth_width"] = values.dtype.name, values.shape[1]
+            row["depth_units_per_metre"] = record.depth.units_per_metre
+        rows.append(row)
+    return pa.Table.from_pylist(rows, FRAME_SCHEMA)
+
+
+def decode_frame(row: dict[str, Any]) -> Frame:
+    depth = None
+    if row["depth"] is not None:
+        values = _unpack(row["depth"], np.dtype(row["depth_type"])).reshape(-1, row["depth_width"])
+        depth = DepthMap(values, row["depth_units_per_metre"]).metres
+    return Frame(decode_colour(row["rgb"])[0], depth, Intrinsics(*row["intrinsics"]))
+
+
+def _pack(values: NDArray[Any]) -> bytes:
+    """Low bytes first, then high ones: apart they compress well, and unpack faster than a PNG."""
+    return np.ascontiguousarray(values).view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
+
+
+def _unpack(content: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
+    planes = np.frombuffer(content, np.uint8).reshape(dtype.itemsize, -1)
+    return np.stack(list(planes), axis=1).view(dtype)
+
+
+def write_table(table: pa.Table, location: Location) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        buffer,
+        compression={name: "none" if name == "rgb" else "zstd" for name in table.column_names},
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+    location.write_bytes(buffer.getvalue())
+
+
+def read_table(location: Location) -> pa.Table:
+    try:
+        content = pa.BufferReader(location.read_buffer())
+        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UserError(
+            f"The data set at {location.parent.parent} is damaged: {location.name}: {error}\n"
+            "Copy or ingest it again."
+        ) from None

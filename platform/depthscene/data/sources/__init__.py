@@ -1,0 +1,33 @@
+"""The kinds of source. A new one is a module here and a line in SOURCES."""
+
+from pathlib import Path
+
+from depthscene.data.sources import folders, manifest
+from depthscene.data.sources.base import Choices, Source
+from depthscene.errors import UserError, suggestion
+
+SOURCES: dict[str, Source] = {
+    "manifest": manifest,
+    "folders": folders,
+}
+"""In the order in which they are tried."""
+
+
+def choose_format(path: Path, asked: str | None, choices: Choices) -> str:
+    if asked is not None and asked not in SOURCES:
+        raise UserError(
+            f"The format {asked!r} is unknown. {suggestion(asked, SOURCES)} "
+            f"The formats are: {', '.join(SOURCES)}."
+        )
+    if not (path.is_file() or path.is_dir()):
+        raise UserError(f"The source {path} does not exist. Give a manifest or a folder.")
+    name = asked or next(name for name, source in SOURCES.items() if source.recognises(path))
+    if choices.depth is not None and name not in ("nyuv2", "sunrgbd"):
+        raise UserError(f"--depth applies to nyuv2 and sunrgbd, and this source is {name}.")
+    if choices.depth not in (None, "filled", "raw"):
+        raise UserError(f"--depth is filled or raw, not {choices.depth!r}.")
+    if choices.classes and name != "sun397":
+        raise UserError(f"--classes applies to sun397, and this source is {name}.")
+    if choices.seed < 0:
+        raise UserError(f"--seed is {choices.seed}, and cannot be negative.")
+    return name

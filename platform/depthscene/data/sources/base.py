@@ -1,0 +1,68 @@
+"""What every kind of source hands to ingest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from depthscene.data.depth import DepthMap, decode_depth
+from depthscene.data.files import read_content
+from depthscene.frames import Intrinsics
+
+
+@dataclass(slots=True)
+class Entry:
+    """One frame, before any of its pixels are read."""
+
+    name: str
+    label: str
+    rgb: str
+    depth: str | None = None
+    split: str | None = None
+    group: str | None = None
+    intrinsics: Intrinsics | None = None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options that only some sources take."""
+
+    depth: Literal["filled", "raw"] | None = None
+    classes: Sequence[str] = ()
+    seed: int = 0
+
+
+class Reader:
+    """Fetches an entry's pixels, on a worker. This one takes `rgb` and `depth` to be paths."""
+
+    def rgb(self, reference: str) -> bytes:
+        return read_content(reference)
+
+    def depth(self, reference: str, units_per_metre: float) -> DepthMap:
+        return decode_depth(read_content(reference), units_per_metre)
+
+
+@dataclass
+class Listing:
+    entries: list[Entry]
+    problems: list[str] = field(default_factory=list)
+    """A line for each frame that could not be listed. The user may choose to skip these."""
+    mistakes: list[str] = field(default_factory=list)
+    """A line for each fault that is never skipped, such as an unknown split name."""
+    reader: Reader = field(default_factory=Reader)
+    units_per_metre: float | None = None
+    """Where the format fixes the depth unit."""
+    official: str | None = None
+    """The name of the published set whose every frame is expected."""
+    recorded: dict[str, Any] = field(default_factory=dict)
+    """Choices to keep in the data set's header."""
+
+
+class Source(Protocol):
+    """A module of this package."""
+
+    @property
+    def recognises(self) -> Callable[[Path], bool]: ...
+
+    @property
+    def listing(self) -> Callable[[Path, Choices], Listing]: ...

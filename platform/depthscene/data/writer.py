@@ -1,0 +1,181 @@
+"""Writes a data set whole or not at all, also where there is no rename.
+
+Workers put shards into a sub-folder with a unique name. Nothing reads it until dataset.json,
+which is written last, names it.
+"""
+
+import hashlib
+import json
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from depthscene.data import schema
+from depthscene.data.dataset import Dataset
+from depthscene.data.depth import DepthMap, depth_from_array
+from depthscene.data.pairing import is_hidden
+from depthscene.data.splits import SPLITS
+from depthscene.errors import UserError
+from depthscene.frames import Intrinsics
+from depthscene.storage import Location
+
+
+@dataclass(frozen=True)
+class WrittenShard:
+    file: str
+    rows: list[dict[str, Any]]
+    """The index's columns, with each label as a name, and each frame's position."""
+
+
+@dataclass(frozen=True)
+class ShardSink:
+    """The part of a writer that is sent to workers."""
+
+    folder: Location
+
+    def write(self, records: Sequence[schema.Record]) -> WrittenShard:
+        """Store frames of one split, in rising position. A retried task rewrites the same file."""
+        file = f"{records[0].position:07d}.parquet"
+        schema.write_table(schema.frame_table(records), self.folder / file)
+        return WrittenShard(file, [_index_row(record) for record in records])
+
+    def write_with_depth(
+        self, dataset: Dataset, shard: int, depths: Sequence[NDArray[np.floating] | None]
+    ) -> WrittenShard:
+        """Store a shard of `dataset` again with other depth, in metres, for each of its frames."""
+        rows, stored = dataset.shard_rows(shard).tolist(), dataset.read_stored(shard).to_pylist()
+        records = [
+            schema.Record(
+                position=row,
+                **{key: frame[key] for key in ("name", "label", "split", "group", "rgb")},
+                rgb_digest=dataset.index["rgb_digest"][row].as_py(),
+                depth=None if depth is None else depth_from_array(depth, 1.0),
+                intrinsics=Intrinsics(*frame["intrinsics"]),
+            )
+            for row, frame, depth in zip(rows, stored, depths, strict=True)
+        ]
+        return self.write(records)
+
+
+class DatasetWriter:
+    """A context in which to write shards and commit them. Without a commit it leaves nothing."""
+
+    def __init__(self, location: Location, *, overwrite: bool = False, shared: bool = False):
+        """`shared` is for a cache entry: where another process commits first, its result stands."""
+        self.location, self._overwrite, self._shared = location, overwrite, shared
+        self.sink = ShardSink(location / f"frames-{uuid.uuid4().hex[:12]}")
+        self._new_folders: list[Path] = []
+
+    def __enter__(self) -> Self:
+        try:
+            self._check_destination()
+            if self.location.is_local:
+                folder = Path(self.sink.folder.path)
+                self._new_folders = list(takewhile(lambda path: not path.exists(), folder.parents))
+                folder.mkdir(parents=True)
+        except OSError as error:
+            raise UserError(f"A data set cannot be written at {self.location}: {error}") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            if self._current_folder() != self.sink.folder:
+                self.sink.folder.remove()
+                for folder in self._new_folders:
+                    folder.rmdir()
+
+    def commit(
+        self, shards: Sequence[WrittenShard], depth: schema.DepthKind, origin: dict[str, Any]
+    ) -> Dataset:
+        rows = [row | {"shard": n} for n, shard in enumerate(shards) for row in shard.rows]
+        rows.sort(key=lambda row: row["position"])
+        classes = sorted({row["label"] for row in rows})
+        numbers = {name: number for number, name in enumerate(classes)}
+        for row in rows:
+            row["label"] = numbers[row["label"]]
+        files = {b"shards": " ".join(shard.file for shard in shards)}
+        layout = schema.INDEX_SCHEMA.with_metadata(schema.INDEX_SCHEMA.metadata | files)
+        schema.write_table(pa.Table.from_pylist(rows, layout), self.sink.folder / schema.INDEX)
+
+        counts = Counter(row["split"] for row in rows)
+        header = {
+            "format_version": schema.FORMAT_VERSION,
+            "folder": self.sink.folder.name,
+            "fingerprint": _fingerprint(rows, classes, depth),
+            "classes": classes,
+            "splits": {name: counts[name] for name in SPLITS if counts[name]},
+            "depth": depth,
+            "origin": origin,
+        }
+        self._check_destination()
+        replaced = self._current_folder()
+        if not (replaced and self._shared):
+            (self.location / schema.HEADER).write_json(header)
+            if replaced:
+                replaced.remove()
+        return Dataset.open(self.location)
+
+    def _check_destination(self) -> None:
+        if self._shared:
+            return
+        entries = [entry.name for entry in self.location.children() if not is_hidden(entry.name)]
+        ours = [name for name in entries if schema.FOLDER_NAME.fullmatch(name)]
+        if schema.HEADER in entries and ours:
+            if not self._overwrite:
+                raise UserError(
+                    f"A data set already exists at {self.location}. "
+                    "Choose another name, or give --overwrite to replace it."
+                )
+        elif entries != ours:
+            raise UserError(
+                f"{self.location} already exists and holds files that are not a data set's. "
+                "Choose a new or empty folder."
+            )
+
+    def _current_folder(self) -> Location | None:
+        """The sub-folder that the committed data set uses, if there is one."""
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            name = (self.location / schema.HEADER).read_json()["folder"]
+            if schema.FOLDER_NAME.fullmatch(name):
+                return self.location / name
+        return None
+
+
+def _index_row(record: schema.Record) -> dict[str, Any]:
+    row = {key: getattr(record, key) for key in ("position", "name", "label", "split", "group")}
+    digest = hashlib.sha256(record.rgb_digest[:16] + np.array(record.intrinsics, float).tobytes())
+    if record.depth is not None:
+        digest.update(repr(record.depth.values.shape).encode())
+        digest.update(record.depth.metres.data)
+        row |= _depth_figures(record.depth)
+    return row | {"rgb_digest": record.rgb_digest[:16], "frame_digest": digest.digest()[:16]}
+
+
+def _depth_figures(depth: DepthMap) -> dict[str, float | None]:
+    values = depth.values
+    holes = values.size - np.count_nonzero(values)
+    figures = {"hole_share": holes / values.size, "median_m": depth.median}
+    if holes < values.size:
+        nearest = values[values > 0].min() if holes else values.min()
+        figures["nearest_m"] = float(nearest) / depth.units_per_metre
+        figures["farthest_m"] = float(values.max()) / depth.units_per_metre
+    return figures
+
+
+def _fingerprint(rows: list[dict[str, Any]], classes: list[str], depth: str) -> str:
+    digest = hashlib.sha256(json.dumps([classes, depth]).encode())
+    # Folds are drawn over the groups in the order of their names, so that order is content.
+    ranks = {name: rank for rank, name in enumerate(sorted({row["group"] for row in rows}))}
+    for row in rows:
+        digest.update(row["frame_digest"])
+        digest.update(f"{row['label']} {row['split']} {ranks[row['group']]};".encode())
+    return digest.hexdigest()[:32]
