@@ -1,0 +1,4 @@
+method:
+  name: dmp
+validation:
+  refit: true
