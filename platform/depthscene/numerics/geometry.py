@@ -1,0 +1,117 @@
+"""Surfaces in depth maps. Depth is [B,H,W] in metres with 0 at holes; intrinsics are [B,4].
+
+The camera looks along z, with x to the right and y down. Pixels count from 1.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+SAME_SURFACE_TOLERANCE = 0.03
+"""Interpolation that moves a depth by more than this share of it has crossed an edge."""
+
+Terms = list[tuple[Tensor, int]]
+"""(images, power): asks for the sliding sum, along one axis, of pixel x offset ** power."""
+
+
+def inverse_depth(depth: Tensor) -> Tensor:
+    """1/depth, which is linear across a plane's image. It is 0 wherever depth is not a distance."""
+    return depth.reciprocal().nan_to_num_(0, 0, 0).clamp_min_(0)
+
+
+def pixel_offsets(depth: Tensor, intrinsics: Tensor, stride: int = 1) -> tuple[Tensor, Tensor]:
+    """Each column's [B,1,W] and each row's [B,H,1] distance from the principal point, in pixels."""
+    height, width = depth.shape[-2:]
+    columns = torch.arange(1, width + 1, stride, device=depth.device)
+    rows = torch.arange(1, height + 1, stride, device=depth.device)
+    return columns - intrinsics[:, 2, None, None], rows[:, None] - intrinsics[:, 3, None, None]
+
+
+def resize_depth(depth: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize to (height, width). Planes stay flat, holes stay holes and edges stay sharp."""
+    if depth.shape[-2:] == tuple(size):
+        return depth
+    inverse = inverse_depth(depth).reshape(-1, 1, *depth.shape[-2:])
+    nearest = F.interpolate(inverse, size, mode="nearest-exact")
+    coverage = F.interpolate(inverse.sign(), size, mode="bilinear")
+    smooth = F.interpolate(inverse, size, mode="bilinear") / coverage
+    on_one_surface = (smooth - nearest).abs() < SAME_SURFACE_TOLERANCE * nearest
+    resized = inverse_depth(torch.where(on_one_surface, smooth, nearest))
+    return resized.reshape(*depth.shape[:-2], *size)
+
+
+def surface_normals(depth: Tensor, intrinsics: Tensor, radius: int, stride: int = 1) -> Tensor:
+    """Unit normals [B,3,H,W] that point away from the camera, at every `stride`-th pixel.
+
+    Each is that of the least-squares plane through the inverse depths in a square window: zero
+    at a hole, and where the window's valid pixels lie on one line.
+    """
+    intrinsics = intrinsics.to(depth)
+    inverse = inverse_depth(depth)
+    valid = inverse.sign()
+    window_sums = _window_sums_by_convolution if depth.is_cuda else _window_sums_by_shifts
+
+    # Sums of 1, x, y and inverse depth w, with x and y measured from each window's own centre.
+    # Measured from the image's corner they would cancel, and float32 would not do.
+    n, y, yy, w, yw = window_sums(
+        [(valid, 0), (valid, 1), (valid, 2), (inverse, 0), (inverse, 1)], radius, stride, axis=1
+    )
+    n, x, xx, y, xy, yy, w, xw, yw = window_sums(
+        [(n, 0), (n, 1), (n, 2), (y, 0), (y, 1), (yy, 0), (w, 0), (w, 1), (yw, 0)],
+        radius,
+        stride,
+        axis=2,
+    )
+    # In place, since a fresh image costs more than the arithmetic: n² times each covariance.
+    for product, first, second in ((xx, x, x), (xy, x, y), (yy, y, y), (xw, x, w), (yw, y, w)):
+        product.mul_(n).addcmul_(first, second, value=-1)
+
+    # Cramer's rule without its division: only the direction matters.
+    normals = depth.new_empty((3, *n.shape))
+    x_slope = torch.mul(xw, yy, out=normals[0]).addcmul_(yw, xy, value=-1)
+    y_slope = torch.mul(yw, xx, out=normals[1]).addcmul_(xw, xy, value=-1)
+    spread = xx.mul_(yy)
+    determinant = torch.addcmul(spread, xy, xy, value=-1, out=yy)
+    at_centre = torch.mul(w, determinant, out=normals[2])
+    at_centre.addcmul_(x_slope, x, value=-1).addcmul_(y_slope, y, value=-1).div_(n)
+
+    defined = determinant.sub_(spread, alpha=1e-5).sign_().clamp_min_(0)
+    orientation = defined.mul_(valid[:, ::stride, ::stride]).copysign_(at_centre)
+    columns, rows = pixel_offsets(depth, intrinsics, stride)
+    at_centre.addcmul_(x_slope, columns, value=-1).addcmul_(y_slope, rows, value=-1)
+    x_slope.mul_(intrinsics[:, 0, None, None])
+    y_slope.mul_(intrinsics[:, 1, None, None])
+    normals.mul_(w.mul_(n).mul_(n).mul_(n).reciprocal_())  # or the squares could overflow
+    squared_length = torch.mul(x_slope, x_slope, out=xx)
+    squared_length.addcmul_(y_slope, y_slope).addcmul_(at_centre, at_centre)
+    return (
+        normals.mul_(orientation.mul_(squared_length.rsqrt_())).nan_to_num_(0, 0, 0).transpose(0, 1)
+    )
+
+
+def _window_sums_by_convolution(terms: Terms, radius: int, stride: int, axis: int) -> Tensor:
+    """One launch. A depthwise convolution runs in full float32, whatever the TF32 switches say."""
+    stacked = torch.stack([images for images, _ in terms], dim=1)
+    offsets = torch.arange(-radius, radius + 1, dtype=stacked.dtype, device=stacked.device)
+    powers = (torch.ones_like(offsets), offsets, offsets * offsets)
+    taps = torch.stack([powers[power] for _, power in terms])[:, None].unsqueeze(4 - axis)
+    strides, padding = ((stride, 1), (radius, 0)) if axis == 1 else ((1, stride), (0, radius))
+    with torch.autocast(stacked.device.type, enabled=False):
+        return F.conv2d(stacked, taps, None, strides, padding, groups=len(terms)).transpose(0, 1)
+
+
+def _window_sums_by_shifts(terms: Terms, radius: int, stride: int, axis: int) -> Tensor:
+    """On a CPU this beats a convolution, which pads so few channels out to a vector's width."""
+    shape = list(terms[0][0].shape)
+    length = shape[axis]
+    shape[axis] = -(-length // stride)
+    sums = terms[0][0].new_zeros((len(terms), *shape))
+    before = (slice(None),) * axis
+    for total, (images, power) in zip(sums, terms, strict=True):
+        for offset in range(-min(radius, length - 1), min(radius, length - 1) + 1):
+            if weight := offset**power:
+                first = max(0, -(offset // stride))  # the first window that has this offset in view
+                shifted = images[(*before, slice(first * stride + offset, None, stride))]
+                count = min(shifted.shape[axis], shape[axis] - first)
+                total.narrow(axis, first, count).add_(shifted.narrow(axis, 0, count), alpha=weight)
+    return sums
