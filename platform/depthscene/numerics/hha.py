@@ -70,8 +70,8 @@ def estimate_gravity(normals: Tensor) -> Tensor:
         floors, walls = alignment > math.cos(threshold), alignment < math.sin(threshold)
         agreement = (outer * (floors.char() - walls.char())).sum(2).view(-1, 3, 3) + identity
         # Power iteration finds the paper's eigenvector without making the host wait. Where the
-        # scene leaves a direction open, as a lone wall does, it keeps the last estimate.
-        gravity = torch.bmm(gravity, torch.linalg.matrix_power(agreement, GRAVITY_POWER))
+        # scene leaves a direction open, as a lone wall does, it stays at the camera's down.
+        gravity = torch.linalg.matrix_power(agreement, GRAVITY_POWER)[:, 1:2]
         gravity = gravity / torch.linalg.vector_norm(gravity, dim=2, keepdim=True)
     return gravity[:, 0].float()
 
