@@ -1,0 +1,111 @@
+"""Builds backbone networks and loads their weights. timm is imported only where it is needed."""
+
+import copy
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from depthscene.errors import UserError, suggestion
+from depthscene.methods.acm.alexnet import AlexNet
+
+
+class TinyNet(nn.Module):
+    """Three strided convolutions, for demos and tests."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = nn.Sequential()
+        for narrow, wide in pairwise((3, 16, 32, 64)):
+            convolution = nn.Conv2d(narrow, wide, 3, stride=2, padding=1, bias=False)
+            self.features.extend([convolution, nn.BatchNorm2d(wide), nn.ReLU()])
+
+    def forward_features(self, images: Tensor) -> Tensor:
+        return self.features(images)
+
+
+BUILT_IN = {"alexnet": AlexNet, "tiny": TinyNet}
+
+
+def build_backbone(name: str, side: int, weights: str) -> Any:
+    """A network with `forward_features`, for square images of the given side."""
+    if weights == "random":
+        return BUILT_IN[name]() if name in BUILT_IN else _from_timm(name, side)
+    return copy.deepcopy(_pretrained(name, side, weights, weights_version(weights)))
+
+
+def weights_version(weights: str) -> str:
+    """Changes when a weights file does, so that nothing cached from the old file is used."""
+    if weights in ("pretrained", "random"):
+        return weights
+    if not Path(weights).is_file():
+        raise UserError(f"method.weights: there is no file {weights}.")
+    status = Path(weights).stat()
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+@lru_cache(maxsize=2)
+def _pretrained(name: str, side: int, weights: str, version: str) -> nn.Module:
+    try:
+        # Loading happens once a process, so it must leave the seeded generator as it found it.
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            if weights != "pretrained":
+                return _from_state(name, side, _read_checkpoint(Path(weights)))
+            if name == "tiny":
+                raise ValueError("none are published")
+            if name == "alexnet":
+                from torchvision.models import AlexNet_Weights
+
+                return _from_state(name, side, dict(AlexNet_Weights.DEFAULT.get_state_dict()))
+            return _from_timm(name, side, pretrained=True)
+    except UserError:
+        raise
+    except Exception as error:  # the hub, pickle and safetensors each raise their own kinds
+        cause = str(error).partition("\n")[0][:300]
+        raise UserError(
+            f"Could not load the weights of {name} ({weights}): {cause}\n"
+            "Set method.weights to a checkpoint file, or to `random` to train from scratch."
+        ) from error
+
+
+def _read_checkpoint(file: Path) -> dict[str, Tensor]:
+    if file.suffix == ".safetensors":
+        return load_file(file)
+    # Places365's are Python 2 pickles of models that were wrapped in DataParallel.
+    content = torch.load(file, map_location="cpu", weights_only=True, encoding="latin1")
+    state = content.get("state_dict", content)
+    return {key.replace("module.", ""): value for key, value in state.items()}
+
+
+def _from_state(name: str, side: int, state: dict[str, Tensor]) -> nn.Module:
+    network: nn.Module = build_backbone(name, side, "random")
+    needed = [key for key in network.state_dict() if not key.endswith("num_batches_tracked")]
+    if missing := [key for key in needed if key not in state]:
+        raise ValueError(f"{len(missing)} of {len(needed)} tensors are missing, as {missing[0]}")
+    state = {key: state[key] for key in needed}
+    if name not in BUILT_IN:  # timm also fits position embeddings to the image size
+        return _from_timm(name, side, pretrained=True, pretrained_cfg_overlay={"state_dict": state})
+    network.load_state_dict(state, strict=False)
+    return network
+
+
+def _from_timm(name: str, side: int, **options: Any) -> nn.Module:
+    import timm
+
+    name = name.removeprefix("timm/")
+    if not timm.is_model(name):
+        known = [*BUILT_IN, *timm.list_models()]
+        raise UserError(
+            f"method.backbone: no backbone is named {name!r}. {suggestion(name, known)}"
+        )
+    try:
+        published = timm.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        raise UserError(f"method.backbone: {error}") from None
+    if published and published.fixed_input_size:
+        options["img_size"] = side
+    return timm.create_model(name, num_classes=0, **options)

@@ -1,0 +1,95 @@
+"""Frames to square RGB and depth images and, under a frozen backbone, on to its features."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from depthscene.contracts import Batch, Encoder
+from depthscene.frames import Frame
+from depthscene.methods.acm.settings import AcmSettings
+from depthscene.methods.acm.trunk import Trunk
+from depthscene.methods.acm.views import central_windows, crop
+from depthscene.numerics.geometry import resize_depth, surface_normals
+from depthscene.numerics.hha import hha
+
+LONGEST_DEPTH_SIDE = 640
+"""Depth beyond this adds time and memory, and nothing that survives resizing."""
+BLANK_RGB_SPREAD = 3.0
+"""An image whose levels vary less than this comes from a dead or covered camera."""
+LEAST_DEPTH_COVER = 0.05
+"""A depth image with a smaller share of valid pixels comes from a dead sensor."""
+
+
+class AcmEncoder(Encoder):
+    def __init__(self, settings: AcmSettings, *, pretrained: bool) -> None:
+        super().__init__()
+        self.settings = settings
+        self.trunk = Trunk.of(settings, pretrained=pretrained) if settings.frozen else None
+
+    def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
+        prepared = {}
+        if "rgb" in self.settings.modalities:
+            prepared["rgb"], prepared["rgb_present"] = self._rgb_images(frames, device)
+        if "depth" in self.settings.modalities:
+            prepared["depth"], prepared["depth_present"] = self._depth_images(frames, device)
+        return prepared
+
+    def forward(self, prepared: Batch) -> Batch:
+        if self.trunk is None:
+            return prepared
+        encoded = {}
+        for modality in self.settings.modalities:
+            images = prepared[modality]
+            views = [
+                self.trunk(crop(self.settings, modality, images, windows))
+                for windows in central_windows(self.settings, images)
+            ]
+            encoded[f"{modality}_cells"] = torch.stack([view.cells_BNC for view in views], 1)
+            encoded[f"{modality}_summary"] = torch.stack([view.summary_BS for view in views], 1)
+            encoded[f"{modality}_present"] = prepared[f"{modality}_present"]
+        if torch.is_autocast_enabled(images.device.type):  # for the cache, at half the size
+            return {k: v.half() if v.is_floating_point() else v for k, v in encoded.items()}
+        return encoded
+
+    def _rgb_images(self, frames: Sequence[Frame], device: torch.device) -> tuple[Tensor, Tensor]:
+        side = self.settings.image_size
+        resized = [cv2.resize(f.rgb, (side, side), interpolation=cv2.INTER_AREA) for f in frames]
+        present = [cv2.meanStdDev(image)[1].max() >= BLANK_RGB_SPREAD for image in resized]
+        images = torch.from_numpy(np.stack(resized)).to(device).permute(0, 3, 1, 2).contiguous()
+        return images, torch.tensor(present, device=device)
+
+    def _depth_images(self, frames: Sequence[Frame], device: torch.device) -> tuple[Tensor, Tensor]:
+        side = self.settings.image_size
+        images = torch.zeros(len(frames), 3, side, side, dtype=torch.uint8, device=device)
+        present = [False] * len(frames)
+        by_shape = defaultdict(list)
+        for index, frame in enumerate(frames):
+            if frame.depth is not None and (frame.depth > 0).mean() >= LEAST_DEPTH_COVER:
+                present[index] = True
+                by_shape[frame.depth.shape].append((index, frame.depth))
+        for shape, members in by_shape.items():
+            indices = [index for index, _ in members]
+            depth = torch.from_numpy(np.stack([depth for _, depth in members])).to(device)
+            if (scale := LONGEST_DEPTH_SIDE / max(shape)) < 1:
+                depth = resize_depth(depth, (round(shape[0] * scale), round(shape[1] * scale)))
+            cameras = [
+                frames[i].intrinsics.resized(frames[i].rgb.shape, depth.shape[1:]) for i in indices
+            ]
+            picture = self._picture(depth, torch.tensor(cameras))
+            resized = F.interpolate(picture, (side, side), mode="bilinear", antialias=True)
+            images[indices] = resized.round().to(torch.uint8)
+        return images, torch.tensor(present, device=device)
+
+    def _picture(self, depth: Tensor, intrinsics: Tensor) -> Tensor:
+        if self.settings.depth_input == "hha":
+            return hha(depth, intrinsics).float()
+        radius = max(1, round(3 * max(depth.shape[1:]) / 640))
+        picture = 127.5 * (1 + surface_normals(depth, intrinsics, radius))
+        if self.settings.depth_input == "shape":
+            picture[:, 2] = (255 * (1 - (depth.clamp(0.5, 12) / 0.5).log() / 3.18)).clamp(0, 255)
+        return picture

@@ -1,0 +1,146 @@
+"""Trains ACM by gradient descent, an epoch a round."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depthscene.contracts import Batch, Learner, Method, Shard, World
+from depthscene.errors import RunError
+from depthscene.methods.acm.distributed import distribute
+from depthscene.methods.acm.model import AcmModel
+from depthscene.methods.acm.objective import Objective
+from depthscene.methods.acm.optimiser import Optimiser
+from depthscene.methods.acm.replay import ReplayedStep, cuda_stream, on_training_stream
+from depthscene.methods.acm.trunk import Trunk
+from depthscene.numerics.precision import fast_precision
+
+SECONDS_THAT_REPAY_COMPILING = 150
+"""Compiling takes about 30 s and saves a fifth or more of what is left."""
+PLAIN_STEPS, PLAIN_STEPS_UNDER_DDP = 2, 11
+"""Steps before a capture. DDP measures itself for ten."""
+
+
+@dataclass
+class Step:
+    """One update. It holds no reference to its learner, so a finished trial frees the GPU at once."""
+
+    loss: Callable[[Batch], Tensor]
+    optimiser: Optimiser
+    total_loss: Tensor
+
+    def __call__(self, batch: Batch) -> None:
+        with fast_precision(self.total_loss.device):
+            loss = self.loss(batch)
+        loss.backward()
+        self.optimiser.adam.step()
+        self.optimiser.adam.zero_grad()
+        self.total_loss += loss.detach()
+
+
+class AcmLearner(Learner):
+    model: AcmModel
+
+    def __init__(
+        self, method: Method, model: AcmModel, shard: Shard, world: World, seed: int
+    ) -> None:
+        self.method, self.settings = method, model.settings
+        self.shard, self.world, self.seed = shard, world, seed
+        device = world.device
+        self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.classes = self.model.heads["fused"].get_parameter("bias").numel()
+        counts = world.sum(
+            torch.tensor(np.bincount(shard.labels, minlength=self.classes), device=device)
+        )
+        frames = int(counts.sum())
+        self.batch_size = math.ceil(min(self.settings.batch_size, frames) / world.size)
+        # Every rank takes the steps that the largest shard needs, so that no frame is dropped.
+        sizes = world.sum(torch.eye(world.size, device=device)[world.rank] * len(shard))
+        self.steps = math.ceil(int(sizes.max()) / self.batch_size)
+
+        if device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
+            if world.size == 1:  # DDP expects all gradients on one stream
+                model.side_stream = cuda_stream(device, "depth")
+        with on_training_stream(device):
+            objective = Objective(self.model, counts)
+            loss = distribute(objective, world) if world.size > 1 else objective
+        self.step = Step(loss, Optimiser(self.model, device), torch.zeros((), device=device))
+        self.may_compile = self.settings.compile is None and device.type == "cuda"
+        self._arm(compiled=bool(self.settings.compile))
+
+    def advance(self, round_index: int) -> dict[str, float]:
+        self.model.train()
+        self.step.total_loss.zero_()
+        batches = self._whole_batches(round_index)
+        with on_training_stream(self.world.device):
+            for step in range(self.steps):
+                done = round_index * self.steps + step + 0.5
+                self.step.optimiser.set_progress(done / (self.steps * self.settings.epochs))
+                self._take_step(next(batches), self.steps * self.settings.epochs - done)
+        loss = float(self.world.sum(self.step.total_loss)) / (self.steps * self.world.size)
+        if not math.isfinite(loss):
+            raise RunError(
+                f"The loss became {loss} in epoch {round_index + 1}. "
+                f"Lower method.learning_rate, which is {self.settings.learning_rate:g}."
+            )
+        return {"loss": loss}
+
+    @torch.no_grad()
+    def scores(self, shard: Shard) -> Tensor:
+        self.model.eval()
+        with fast_precision(self.world.device), torch.compiler.set_stance("force_eager"):
+            scores = [self.model(batch) for batch in shard.batches(self.batch_size)]
+        return torch.cat([torch.empty(0, self.classes, device=self.world.device), *scores])
+
+    def state(self) -> dict[str, Tensor]:
+        return self.model.state_dict() | self.step.optimiser.state()
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.model.load_state_dict({key: value for key, value in state.items() if ":" not in key})
+        self.step.optimiser.restore({key: value for key, value in state.items() if ":" in key})
+
+    def _arm(self, *, compiled: bool) -> None:
+        for trunk in self.model.trunks.values():
+            if compiled and isinstance(trunk, Trunk):
+                trunk.compile_parts()
+        self.steps_taken = 0
+        self.plain_steps = PLAIN_STEPS if self.world.size == 1 else PLAIN_STEPS_UNDER_DDP
+        replayed = self.world.device.type == "cuda" and self.settings.cuda_graph
+        self.run_step = ReplayedStep(self.step, self.plain_steps) if replayed else self.step
+
+    def _take_step(self, batch: Batch, steps_left: float) -> None:
+        """The first step after warming up is timed, to see whether compiling would pay."""
+        self.steps_taken += 1
+        if not (self.may_compile and self.steps_taken == self.plain_steps + 2):
+            self.run_step(batch)
+            return
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        self.run_step(batch)
+        torch.cuda.synchronize()
+        seconds = torch.tensor(time.perf_counter() - start, device=self.world.device)
+        self.may_compile = False
+        if self.world.sum(seconds) / self.world.size * steps_left > SECONDS_THAT_REPAY_COMPILING:
+            self._arm(compiled=True)
+
+    def _whole_batches(self, epoch: int) -> Iterator[Batch]:
+        """A graph needs batches of one size, so the last is filled from a fresh shuffle."""
+        spare: Batch | None = None
+        for lap in count():
+            seed = np.random.SeedSequence([self.seed, epoch, self.world.rank, lap]).generate_state(
+                1
+            )
+            for batch in self.shard.batches(self.batch_size, int(seed[0])):
+                if spare:
+                    batch = {
+                        k: torch.cat([spare[k], v])[: self.batch_size] for k, v in batch.items()
+                    }
+                spare = batch if len(batch["label"]) < self.batch_size else None
+                if spare is None:
+                    yield batch

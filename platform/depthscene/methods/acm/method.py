@@ -1,0 +1,106 @@
+"""ACM as the engine sees it."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+
+from depthscene.contracts import Batch, DataFacts, Method, Panel, Shard, World
+from depthscene.errors import UserError
+from depthscene.frames import Frame
+from depthscene.methods.acm.backbones import build_backbone, weights_version
+from depthscene.methods.acm.encoder import AcmEncoder
+from depthscene.methods.acm.graph import ROLE_NAMES, roles
+from depthscene.methods.acm.learner import AcmLearner
+from depthscene.methods.acm.model import AcmModel
+from depthscene.methods.acm.settings import AcmSettings
+from depthscene.methods.acm.trunk import trunk_shape
+from depthscene.methods.acm.views import central_share
+
+
+class Acm(AcmSettings, Method):
+    name: Literal["acm"] = "acm"
+
+    @property
+    def rounds(self) -> int:
+        return self.epochs
+
+    def suited_to(self, data: DataFacts, tell: Callable[[str], None]) -> Self:
+        changes: dict[str, Any] = {}
+        if self.graph_nodes > (cells := trunk_shape(self).cells):
+            raise UserError(
+                f"method.graph_nodes is {self.graph_nodes}, but {self.backbone}'s feature map has "
+                f"only {cells} cells at {self.crop_size} px. Lower it, or raise method.crop_size."
+            )
+        if self.frozen and self.weights == "random":
+            raise UserError("A frozen backbone needs trained weights: method.weights is `random`.")
+        if "depth" in self.modalities and data.depth == "relative":
+            raise UserError(
+                "depth.estimator gives relative depth, but HHA and normals need metres. "
+                "Choose a metric estimator, or set method.modalities=[rgb]."
+            )
+        if "depth" in self.modalities and data.depth == "none":
+            if "rgb" not in self.modalities:
+                raise UserError("The data set has no depth. Add rgb to method.modalities.")
+            tell("The data set has no depth, so ACM trains on RGB alone.")
+            changes["modalities"] = ("rgb",)
+        if self.weights not in ("pretrained", "random"):  # workers run in other folders
+            changes["weights"] = str(Path(self.weights).expanduser().absolute())
+        return self.model_copy(update=changes)
+
+    def fetch(self) -> None:
+        if self.weights != "random":
+            build_backbone(self.backbone, self.crop_size, self.weights)
+
+    def encoding(self) -> dict[str, Any]:
+        images = {"name", "modalities", "depth_input", "image_size"}
+        if not self.frozen:
+            return self.model_dump(mode="json", include=images)
+        features = {"backbone", "weights", "crop_size", "flip", "pool", "layers"}
+        return self.model_dump(mode="json", include=images | features) | {
+            "central_share": central_share(self),
+            "weights_version": weights_version(self.weights),
+        }
+
+    def encoder(self, *, pretrained: bool) -> AcmEncoder:
+        return AcmEncoder(self, pretrained=pretrained)
+
+    def model(self, classes: int) -> AcmModel:
+        return AcmModel(self, classes, pretrained=False)
+
+    def learner(self, shard: Shard, classes: int, world: World, seed: int) -> AcmLearner:
+        torch.manual_seed(seed)
+        with world.device:  # initialising on a GPU saves a tenth of a second in every trial
+            model = AcmModel(self, classes, pretrained=True)
+        return AcmLearner(self, model, shard, world, seed)
+
+    def search_space(self) -> dict[str, Any]:
+        cells = trunk_shape(self).cells
+        heads = (*self.modalities, "fused")
+        return {
+            "method.graph_nodes": [k for k in (4, 9, 16, 25, 36) if k <= cells] or [0],
+            **{f"method.loss_weights.{h}": {"low": 0.25, "high": 4.0, "log": True} for h in heads},
+            "method.learning_rate": {
+                "low": self.learning_rate / 4,
+                "high": self.learning_rate * 4,
+                "log": True,
+            },
+        }
+
+    def explain(self, frame: Frame, prepared: Batch, attention: Batch) -> list[Panel]:
+        side = math.isqrt(trunk_shape(self).cells)
+        panels = []
+        for modality in self.modalities:
+            title = "RGB" if modality == "rgb" else self.depth_input.replace("hha", "HHA")
+            image = prepared[modality][0].permute(1, 2, 0).numpy()
+            if modality not in attention or not prepared[f"{modality}_present"][0]:
+                panels.append(Panel(title, image))
+                continue
+            rows, columns = np.divmod(attention[modality][0].numpy(), side)
+            in_crop = (np.stack([columns, rows], 1) + 0.5) / side
+            points = 0.5 + (in_crop - 0.5) * central_share(self)
+            panels.append(Panel(f"Nodes on {title}", image, points, roles(len(points)), ROLE_NAMES))
+        return panels

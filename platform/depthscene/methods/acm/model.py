@@ -1,0 +1,138 @@
+"""The two streams, the graph between them and the three heads (Fig. 2)."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from depthscene.contracts import Batch, Model
+from depthscene.methods.acm.graph import GraphConvolution, gather_nodes, select_nodes
+from depthscene.methods.acm.settings import AcmSettings, Modality
+from depthscene.methods.acm.trunk import Features, Trunk, trunk_shape
+from depthscene.methods.acm.views import central_windows, crop, random_windows
+
+Streams = dict[Modality, Features]
+
+
+class AcmModel(Model):
+    def __init__(self, settings: AcmSettings, classes: int, *, pretrained: bool) -> None:
+        super().__init__()
+        self.settings = settings
+        self.side_stream: torch.cuda.Stream | None = None
+        shape, modalities = trunk_shape(settings), settings.modalities
+        width = settings.global_width or shape.summary
+        self.trunks = nn.ModuleDict(
+            {
+                m: Trunk.of(settings, pretrained=pretrained)
+                for m in modalities
+                if not settings.frozen
+            }
+        )
+        self.global_layers = nn.ModuleDict(
+            {
+                m: nn.Sequential(nn.Linear(shape.summary, width), nn.ReLU())
+                if settings.global_width
+                else nn.Identity()
+                for m in modalities
+            }
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+        fused_width = len(modalities) * width if settings.fuse_globals else 0
+        if nodes := settings.graph_nodes:
+            self.graph = GraphConvolution(
+                nodes, len(modalities), shape.channels, settings.graph_width
+            )
+            outputs = nodes if settings.readout == "flatten" else 1
+            fused_width += len(modalities) * outputs * settings.graph_width
+        self.heads = nn.ModuleDict({m: nn.Linear(width, classes) for m in modalities})
+        self.heads["fused"] = nn.Linear(fused_width, classes)
+
+    def forward(self, encoded: Batch) -> Tensor:
+        views = [
+            self._vote(self.head_scores(view), encoded) for view in self.central_views(encoded)
+        ]
+        return torch.stack(views).mean(0)
+
+    def attend(self, encoded: Batch) -> Batch:
+        if not (nodes := self.settings.graph_nodes):
+            return {}
+        return {
+            modality: select_nodes(features.cells_BNC, nodes, self.settings.node_score)
+            for modality, features in next(self.central_views(encoded)).items()
+        }
+
+    def head_scores(self, streams: Streams) -> dict[str, Tensor]:
+        hidden = {
+            m: self.dropout(self.global_layers[m](features.summary_BS))
+            for m, features in streams.items()
+        }
+        scores: dict[str, Tensor] = {m: self.heads[m](hidden[m]) for m in streams}
+        parts = list(hidden.values()) if self.settings.fuse_globals else []
+        if self.settings.graph_nodes:
+            parts.append(self._local_features(streams))
+        scores["fused"] = self.heads["fused"](torch.cat(parts, 1))
+        return {head: score.float() for head, score in scores.items()}
+
+    def usable(self, encoded: Batch) -> dict[str, Tensor]:
+        """For each head, the frames in which its sensors worked."""
+        present: dict[str, Tensor] = {m: encoded[f"{m}_present"] for m in self.settings.modalities}
+        first, *_ = sensors = list(present.values())
+        return present | {"fused": first & sensors[-1]}
+
+    def random_view(self, encoded: Batch) -> Streams:
+        frames = len(labels := encoded["label"])
+        if not self.settings.frozen:
+            return self._run_trunks(encoded, random_windows(self.settings, frames, labels.device))
+        views = torch.randint(1 + self.settings.flip, (frames,), device=labels.device)
+        return self._cached(encoded, (torch.arange(frames, device=labels.device), views))
+
+    def central_views(self, encoded: Batch) -> Iterator[Streams]:
+        like = encoded[f"{self.settings.modalities[0]}_present"]
+        for view, windows in enumerate(central_windows(self.settings, like)):
+            if self.settings.frozen:
+                yield self._cached(encoded, (slice(None), view))
+            else:
+                yield self._run_trunks(encoded, windows)
+
+    def _cached(self, encoded: Batch, view: tuple) -> Streams:
+        return {
+            m: Features(encoded[f"{m}_cells"][view], encoded[f"{m}_summary"][view].float())
+            for m in self.settings.modalities
+        }
+
+    def _run_trunks(self, encoded: Batch, windows: Tensor) -> Streams:
+        def run(modality: Modality) -> Features:
+            return self.trunks[modality](crop(self.settings, modality, encoded[modality], windows))
+
+        if self.side_stream is None or not self.training or len(self.trunks) == 1:
+            return {modality: run(modality) for modality in self.settings.modalities}
+        # Side by side, one trunk's small kernels fill the gaps that the other's leave.
+        main = torch.cuda.current_stream()
+        self.side_stream.wait_stream(main)
+        with torch.cuda.stream(self.side_stream):
+            depth = run("depth")
+        rgb = run("rgb")
+        main.wait_stream(self.side_stream)
+        for tensor in depth:
+            tensor.record_stream(main)
+        return {"rgb": rgb, "depth": depth}
+
+    def _local_features(self, streams: Streams) -> Tensor:
+        count, score = self.settings.graph_nodes, self.settings.node_score
+        nodes = [
+            gather_nodes(cells, select_nodes(cells, count, score)) for cells, _ in streams.values()
+        ]
+        outputs_BVF = self.graph(torch.cat(nodes, 1).float())
+        if self.settings.readout == "mean":
+            outputs_BVF = outputs_BVF.unflatten(1, (-1, count)).mean(2)
+        return self.dropout(outputs_BVF.flatten(1))
+
+    def _vote(self, scores: dict[str, Tensor], encoded: Batch) -> Tensor:
+        """The heads' weighted mean or, where one sensor is dead, the other stream's own head."""
+        votes, usable = self.settings.votes.model_dump(), self.usable(encoded)
+        result = torch.stack([votes[head] * score for head, score in scores.items()]).sum(0)
+        result = result / sum(votes[head] for head in scores)
+        for modality in self.settings.modalities:
+            alone = usable[modality] & ~usable["fused"]
+            result = torch.where(alone[:, None], scores[modality], result)
+        return result

@@ -1,0 +1,40 @@
+"""The training loss (Eq. 10)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from depthscene.contracts import Batch
+from depthscene.methods.acm.model import AcmModel
+
+
+class Objective(nn.Module):
+    """A module, so that DistributedDataParallel can wrap the whole of the loss."""
+
+    def __init__(self, model: AcmModel, class_counts: Tensor) -> None:
+        super().__init__()
+        self.model = model
+        log_prior = (class_counts.clamp(min=1) / class_counts.sum()).log()
+        self.offsets = log_prior if model.settings.balance_classes else torch.zeros_like(log_prior)
+
+    def forward(self, batch: Batch) -> Tensor:
+        settings = self.model.settings
+        streams, usable = self.model.random_view(batch), self.model.usable(batch)
+        weights = settings.loss_weights.model_dump()
+        losses = []
+        for head, scores in self.model.head_scores(streams).items():
+            loss_B = F.cross_entropy(
+                scores + self.offsets,
+                batch["label"],
+                reduction="none",
+                label_smoothing=settings.label_smoothing,
+            )
+            losses.append(weights[head] * usable[head] * loss_B)
+        if settings.distillation and len(streams) == 2 and not settings.frozen:
+            student, teacher = streams["depth"], streams["rgb"]
+            cells = F.cosine_similarity(student.cells_BNC, teacher.cells_BNC.detach(), dim=2).mean(
+                1
+            )
+            whole = F.cosine_similarity(student.summary_BS, teacher.summary_BS.detach())
+            losses.append(settings.distillation * usable["fused"] * (2 - cells - whole))
+        return torch.stack(losses).sum(0).mean()

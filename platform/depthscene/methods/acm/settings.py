@@ -1,0 +1,116 @@
+"""ACM's settings. The defaults are the paper's."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+
+from depthscene.settings import Settings
+
+Modality = Literal["rgb", "depth"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Side = Annotated[int, Field(ge=16, le=2048)]
+
+
+class LossWeights(Settings):
+    rgb: NonNegativeFloat = 1.0
+    """Weight of the RGB head's loss (Eq. 10)."""
+    depth: NonNegativeFloat = 1.0
+    """Weight of the depth head's loss."""
+    fused: PositiveFloat = 1.0
+    """Weight of the fused head's loss."""
+
+
+class Votes(Settings):
+    rgb: NonNegativeFloat = 0.0
+    """The RGB head's share in a prediction."""
+    depth: NonNegativeFloat = 0.0
+    """The depth head's share in a prediction."""
+    fused: PositiveFloat = 1.0
+    """The fused head's share in a prediction."""
+
+
+class AcmSettings(Settings):
+    backbone: str = "alexnet"
+    """`alexnet`, `tiny`, or the name of a timm CNN or ViT."""
+    weights: str = "pretrained"
+    """`pretrained` (the backbone's published weights), `random`, or a file such as a Places365 checkpoint."""
+    frozen: bool = False
+    """Keep the backbone as it is, so that its features are computed once and cached."""
+    modalities: tuple[Modality, ...] = Field(("rgb", "depth"), min_length=1)
+    """The streams: `[rgb]`, `[depth]` or both."""
+    depth_input: Literal["hha", "normals", "shape"] = "hha"
+    """How depth becomes a three-channel image."""
+
+    image_size: Side = 256
+    """Frames are resized to this square and cached."""
+    crop_size: Side = 224
+    """The side of the backbone's input."""
+    zoom: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Train on crops of this share of the frame's area or more, and predict on the whole frame. Unset: crops of `crop_size` pixels, the central one to predict."""
+    flip: bool = False
+    """Train on mirror images too, and average the two views to predict."""
+
+    graph_nodes: int = Field(16, ge=0)
+    """K, the nodes of each modality: 4 or more, or 0 for no graph."""
+    node_score: Literal["sum", "typical", "distinct"] = "sum"
+    """What ranks the cells: the sum over channels (Eq. 2), or likeness to the mean cell."""
+    graph_width: int = Field(256, ge=1, le=8192)
+    """Channels of the graph convolution."""
+    readout: Literal["flatten", "mean"] = "flatten"
+    """How the graph's outputs become one vector."""
+    pool: bool = False
+    """Give the global layer the mean cell (and a ViT's class token), not the whole feature map."""
+    layers: int = 1
+    fuse_globals: bool = True
+    global_width: int = Field(512, ge=0, le=8192)
+    """Width of each stream's global layer."""
+    dropout: Share = 0.5
+    """Dropout after the graph convolution and the global layers."""
+    drop_path: Share = 0.0
+    votes: Votes = Votes()
+
+    loss_weights: LossWeights = LossWeights()
+    distillation: NonNegativeFloat = 0.0
+    """Weight of a loss that draws the depth stream's cells towards the RGB stream's."""
+    label_smoothing: Share = 0.0
+    """Share of each target spread over all classes."""
+    balance_classes: bool = False
+    """Add the log class prior to the scores in training, which aims at mean-class accuracy."""
+
+    epochs: int = Field(30, ge=1, le=100_000)
+    """Passes over the training frames."""
+    batch_size: int = Field(64, ge=1)
+    """Frames in a step, over all workers."""
+    learning_rate: PositiveFloat = 1e-4
+    """AdamW's rate for all but the backbones."""
+    backbone_rate: PositiveFloat = 1.0
+    """The backbones' rate, as a share of `learning_rate`."""
+    depth_rate: PositiveFloat = 1.0
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Each block of a ViT learns at this share of the next one's rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's decay of weight matrices. At 0 the optimiser is Adam."""
+    schedule: Literal["constant", "cosine"] = "constant"
+    """`cosine` warms up for a tenth of the steps, then decays to zero."""
+    compile: bool | None = None
+    """Compile the backbones. Unset: on a GPU, where the run is long enough to repay it."""
+    cuda_graph: bool = True
+    """On a GPU, replay the whole training step as one CUDA graph."""
+
+    @field_validator("modalities")
+    @classmethod
+    def _in_one_order(cls, modalities: tuple[Modality, ...]) -> tuple[Modality, ...]:
+        return tuple(sorted(set(modalities), reverse=True))
+
+    @field_validator("graph_nodes")
+    @classmethod
+    def _enough_for_a_graph(cls, nodes: int) -> int:
+        if 0 < nodes < 4:
+            raise ValueError("a graph needs a centre and three sub-centres: use 4 or more, or 0")
+        return nodes
+
+    @model_validator(mode="after")
+    def _crop_fits(self) -> Self:
+        if self.crop_size > self.image_size:
+            raise ValueError(f"crop_size {self.crop_size} exceeds image_size {self.image_size}")
+        return self

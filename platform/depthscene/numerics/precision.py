@@ -1,0 +1,18 @@
+"""Reduced precision for training, where the hardware gains by it."""
+
+from functools import cache
+
+import torch
+
+
+@cache
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Without these instructions bf16 is emulated, and far slower than float32.
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    # The cache of cast weights would go stale inside a CUDA graph.
+    return torch.autocast(device.type, torch.bfloat16, has_bf16(device), cache_enabled=False)
