@@ -1,1 +1,6 @@
 """A recipe and its overrides become a frozen, validated Experiment."""
+
+from depthscene.config.experiment import Experiment
+from depthscene.config.loading import flatten, load, parse_overrides, recipe_names, with_settings
+
+__all__ = ["Experiment", "flatten", "load", "parse_overrides", "recipe_names", "with_settings"]

@@ -1,0 +1,3 @@
+from depthscene.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""Score a trained model on labelled frames."""
+
+import os
+
+from depthscene.results import Evaluation
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None = None,
+    *,
+    split: str = "test",
+    workers: int | None = None,
+) -> Evaluation:
+    """Score a run on a split of its own data set, or of another with the same class names.
+
+    The predictions are kept with the run, for its report, MLflow and `compare`.
+    `workers` is 0 for this process; unset, the work is spread over the cluster.
+    """
+    from depthscene.api.lifecycle import open_run
+    from depthscene.data.dataset import Dataset
+    from depthscene.errors import UserError
+    from depthscene.report import write_report
+    from depthscene.runtime.score import score_split
+    from depthscene.tracking import mirrored
+
+    opened = open_run(run)
+    record = opened.record()
+    dataset = Dataset.open(data or record["settings"]["data"])
+    own_data = dataset.fingerprint == record["data_fingerprint"]
+    if not own_data and not data:
+        raise UserError(
+            f"{dataset.location} has changed since {opened.name} was trained, so its splits may "
+            "now overlap the training frames. To score it anyway, name it with --data."
+        )
+    with mirrored(opened):
+        predictions = score_split(opened.bundle, dataset, split, workers)
+        name = split if own_data else f"{split}-{dataset.fingerprint[:8]}"
+        predictions.save(opened.evaluations / f"{name}.parquet")
+        write_report(opened)
+    return predictions.evaluation()

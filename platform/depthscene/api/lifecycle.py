@@ -1,0 +1,76 @@
+"""What every run goes through, be it a training or a search: opening, supervising and closing."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from depthscene.engine.runs import Kind, Run
+from depthscene.errors import UserError, suggestion
+from depthscene.results import Training
+from depthscene.storage import home
+
+Reference = str | os.PathLike[str]
+
+
+def open_run(reference: Reference) -> Run:
+    """A run by its folder, its name or its MLflow run id."""
+    if run := Run.find(reference):
+        return run
+    text = os.fspath(reference)
+    if len(text) == 32 and text.isalnum():
+        from depthscene.tracking import find_run
+
+        if run := find_run(text):
+            return run
+    names = [folder.name for folder in (home() / "runs").children()]
+    raise UserError(f"No run has the folder, name or MLflow id {text!r}. {suggestion(text, names)}")
+
+
+def command_line(kind: Kind, recipe: Reference, settings: Mapping[str, Any]) -> str:
+    """The command that repeats a run."""
+    words = ["depthscene", "train" if kind == "train" else "tune", os.fspath(recipe)]
+    for path, value in settings.items():
+        if not isinstance(value, str):
+            value = yaml.safe_dump([value], default_flow_style=True, width=10_000).strip()[1:-1]
+        if path != "name":
+            words.append(f"{path}={value}")
+    return shlex.join(words)
+
+
+def recipe_name(recipe: Reference) -> str:
+    return Path(recipe).stem
+
+
+@contextmanager
+def supervised(run: Run) -> Iterator[None]:
+    """Keeps the run's status true and MLflow in step with it, and writes the report at the end."""
+    from depthscene.tracking import mirrored
+
+    run.update(status="running", error=None)
+    with mirrored(run):
+        try:
+            yield
+            with run.timing("report"):
+                from depthscene.report import write_report
+
+                write_report(run)
+        except KeyboardInterrupt:
+            run.update(status="killed")
+            raise
+        except Exception as error:
+            run.update(status="failed", error=str(error))
+            raise
+        run.update(status="finished")
+
+
+def training_result(run: Run) -> Training:
+    from depthscene.engine.predictions import Predictions
+    from depthscene.tracking import run_id
+
+    validation = Predictions.load(run.validation).evaluation()
+    return Training(str(run.folder), run_id(run), validation, run.record()["seconds"])

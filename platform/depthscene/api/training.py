@@ -1,0 +1,35 @@
+"""Train a model."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from depthscene.results import Training
+
+
+def train(
+    recipe: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Training:
+    """Train a recipe, a shipped name or a YAML file, on a data set.
+
+    `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`.
+    """
+    from depthscene import config
+    from depthscene.api.lifecycle import command_line, recipe_name, supervised, training_result
+    from depthscene.data.dataset import Dataset
+    from depthscene.engine.preflight import preflight
+    from depthscene.engine.runs import Run
+    from depthscene.runtime.train import check_resources, complete_training
+
+    overrides = config.flatten({**({"data": data} if data else {}), **(settings or {})})
+    experiment = config.load(recipe, overrides)
+    dataset = Dataset.open(experiment.data)
+    experiment = preflight(experiment, dataset)
+    check_resources(experiment)
+    command = command_line("train", recipe, overrides)
+    run = Run.create(experiment, recipe_name(recipe), "train", dataset.fingerprint, command)
+    with supervised(run):
+        complete_training(run, dataset)
+    return training_result(run)

@@ -1,0 +1,50 @@
+"""The `depthscene` command: parse, call, print."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from depthscene.errors import RunError, UserError
+
+VERBS = {
+    "demo": "demo",
+    "ingest": "datasets",
+    "inspect": "datasets",
+    "train": "training",
+    "tune": "searching",
+    "resume": "resuming",
+    "evaluate": "training",
+    "compare": "comparing",
+    "predict": "predicting",
+    "encode": "encoding",
+    "export": "exporting",
+    "serve": "serving",
+    "ui": "ui",
+}
+
+app = App(
+    name="depthscene",
+    help="Train and tune RGB-D scene classifiers on Ray.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _place, (_verb, _module) in enumerate(VERBS.items()):
+    app.command(f"depthscene.cli.{_module}:{_verb}", name=_verb, sort_key=_place)
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("depthscene")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` acts as Ctrl-C
+    try:
+        app(words, exit_on_error=False)
+    except CycloptsError:
+        sys.exit(2)
+    except (UserError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,66 @@
+"""Every setting of a run."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, SerializeAsAny, field_validator
+
+from depthscene.config.search import Search
+from depthscene.contracts import Method
+from depthscene.methods import method_class
+from depthscene.settings import Settings
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Depth(Settings):
+    estimator: str | None = None
+    """A Hugging Face depth model or a folder, whose depth replaces the sensor's. Unset: never estimate."""
+
+
+class Validation(Settings):
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """Grouped folds whose predictions are pooled. Unset: one grouped hold-out of a fifth."""
+    refit: bool = False
+    """After validating, fit the saved model on all of train. Otherwise the first fold's is saved."""
+    seed: Seed = 0
+    """Deals the groups into folds. It is apart from `seed` so that runs can be compared frame by frame."""
+
+
+class Scaling(Settings):
+    workers: Annotated[int, Field(ge=0)] | None = None
+    """Ray Train workers, or 0 for this process and no Ray. Unset: 1."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` gives each worker a GPU where the cluster has any."""
+    cpus_per_worker: PositiveFloat | None = None
+    """Unset: an even share of the cluster's."""
+    resident_gb: NonNegativeFloat | None = None
+    """A larger shard is streamed. Unset: a third of the worker's share of free memory."""
+    max_failures: int = Field(3, ge=0)
+    """How often lost workers are replaced before the run fails."""
+
+
+class Checkpoints(Settings):
+    interval_s: NonNegativeFloat = 30.0
+    """A checkpoint is written after the first round that ends this long after the last one."""
+    keep: int = Field(2, ge=1)
+    """How many are kept while a run is unfinished."""
+
+
+class Experiment(Settings):
+    data: str
+    """A data set written by `depthscene ingest`."""
+    name: Annotated[str, Field(pattern=r"^\w[\w.+=@ -]{0,99}$")] | None = None
+    """The run's name. Unset: the recipe's, with the time."""
+    seed: Seed = 0
+    """Seeds weights, shuffling and augmentation."""
+    method: SerializeAsAny[Method]
+    depth: Depth = Depth()
+    validation: Validation = Validation()
+    scaling: Scaling = Scaling()
+    checkpoints: Checkpoints = Checkpoints()
+    search: Search = Search()
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _by_name(cls, method: Any) -> Any:
+        return method_class(method.get("name"))(**method) if isinstance(method, dict) else method

@@ -1,0 +1,21 @@
+# The whole of ACM on a frozen DINOv2-S: minutes on a CPU.
+method:
+  name: acm
+  backbone: vit_small_patch14_dinov2.lvd142m
+  frozen: true
+  depth_input: normals
+  image_size: 224
+  zoom: 1
+  flip: true
+  pool: true
+  node_score: typical
+  readout: mean
+  votes: {rgb: 1, depth: 0.25, fused: 0.5}
+  label_smoothing: 0.1
+  balance_classes: true
+  epochs: 20
+  learning_rate: 0.001
+  weight_decay: 0.05
+  schedule: cosine
+validation:
+  refit: true

@@ -1,0 +1,106 @@
+"""A model's scores for labelled frames, and the figures that follow from them."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from depthscene.data.dataset import Dataset
+from depthscene.errors import UserError
+from depthscene.numerics.metrics import class_accuracies, confusion_matrix, log_softmax
+from depthscene.results import Evaluation
+from depthscene.storage import Location
+
+
+@dataclass(frozen=True)
+class Predictions:
+    classes: tuple[str, ...]
+    """The model's. `labels` and the columns of `scores` follow them."""
+    data: str
+    fingerprint: str
+    rows: NDArray[np.int64]
+    names: list[str]
+    groups: list[str]
+    labels: NDArray[np.int64]
+    scores: NDArray[np.float32]
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        rows: NDArray[np.int64],
+        scores: NDArray[np.float32],
+        classes: tuple[str, ...],
+    ) -> "Predictions":
+        index = dataset.index.take(rows)
+        names, groups = index["name"].to_pylist(), index["group"].to_pylist()
+        labels = labels_among(classes, dataset, rows)
+        return cls(
+            classes, str(dataset.location), dataset.fingerprint, rows, names, groups, labels, scores
+        )
+
+    @property
+    def predicted(self) -> NDArray[np.int64]:
+        return self.scores.argmax(1)
+
+    @property
+    def probabilities(self) -> NDArray[np.floating]:
+        return np.exp(log_softmax(self.scores))
+
+    def evaluation(self) -> Evaluation:
+        confusion = confusion_matrix(self.labels, self.predicted, len(self.classes))
+        accuracies = class_accuracies(confusion)
+        return Evaluation(
+            count=len(self.labels),
+            mean_class_accuracy=float(np.nanmean(accuracies)),
+            overall_accuracy=float(confusion.trace() / confusion.sum()),
+            per_class={
+                name: float(accuracy)
+                for name, accuracy in zip(self.classes, accuracies, strict=True)
+                if not np.isnan(accuracy)
+            },
+            classes=list(self.classes),
+            confusion=confusion.tolist(),
+        )
+
+    def save(self, file: Location) -> None:
+        header = {"classes": self.classes, "data": self.data, "fingerprint": self.fingerprint}
+        columns = {"row": self.rows, "name": self.names, "group": self.groups, "label": self.labels}
+        scores = pa.FixedSizeListArray.from_arrays(self.scores.ravel(), len(self.classes))
+        table = pa.table(columns | {"scores": scores}, metadata={"depthscene": json.dumps(header)})
+        pq.write_table(table, sink := pa.BufferOutputStream())
+        file.write_bytes(sink.getvalue())
+
+    @classmethod
+    def load(cls, file: Location) -> "Predictions":
+        table = pq.ParquetFile(pa.BufferReader(file.read_buffer())).read()
+        header = json.loads(table.schema.metadata[b"depthscene"])
+        return cls(
+            tuple(header["classes"]),
+            header["data"],
+            header["fingerprint"],
+            table["row"].to_numpy(),
+            table["name"].to_pylist(),
+            table["group"].to_pylist(),
+            table["label"].to_numpy(),
+            table["scores"].combine_chunks().flatten().to_numpy().reshape(len(table), -1),
+        )
+
+
+def labels_among(
+    classes: tuple[str, ...], dataset: Dataset, rows: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """The rows' labels as indices into a model's classes, which are matched by name."""
+    labels = dataset.index["label"].to_numpy()[rows]
+    places = {name: place for place, name in enumerate(classes)}
+    if unknown := [
+        n for n in np.array(dataset.classes)[np.unique(labels)].tolist() if n not in places
+    ]:
+        raise UserError(
+            f"{dataset.location} has classes that the model was not trained on: {', '.join(unknown)}. "
+            f"The model's are: {', '.join(classes)}."
+        )
+    return np.array([places.get(name, -1) for name in dataset.classes])[labels]

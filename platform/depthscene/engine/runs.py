@@ -1,0 +1,132 @@
+"""A run's folder. It is the record of the run: MLflow and the report are both made from it."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from platform import python_version
+from typing import TYPE_CHECKING, Any, Literal
+
+from depthscene.errors import UserError
+from depthscene.storage import Location, home, read_versioned
+
+if TYPE_CHECKING:
+    from depthscene.config import Experiment
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+LIBRARIES = ("depthscene", "torch", "timm", "ray", "optuna", "mlflow", "pyarrow", "numpy")
+
+Kind = Literal["train", "search"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The driver writes run.json. Rank 0 writes the history, checkpoints, validation and bundle."""
+
+    folder: Location
+
+    @classmethod
+    def create(
+        cls, experiment: "Experiment", recipe: str, kind: Kind, fingerprint: str, command: str
+    ) -> "Run":
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        run = cls(home() / "runs" / (experiment.name or f"{recipe}-{stamp}"))
+        if run.folder.exists():
+            raise UserError(
+                f"A run named {run.name!r} exists. Choose another name, "
+                f"or continue it with: depthscene resume {run.folder}"
+            )
+        record = {
+            "format_version": FORMAT_VERSION,
+            "kind": kind,
+            "status": "running",
+            "started": time.time(),
+            "command": command,
+            "data_fingerprint": fingerprint,
+            "settings": experiment.model_dump(mode="json"),
+            "versions": _versions(),
+            "seconds": {},
+        }
+        (run.folder / RECORD).write_json(record)
+        return run
+
+    @classmethod
+    def find(cls, reference: str | os.PathLike[str]) -> "Run | None":
+        """The run with this folder or name."""
+        text = os.fspath(reference)
+        folders = (Location.of(text), home() / "runs" / text)
+        return next((cls(folder) for folder in folders if (folder / RECORD).exists()), None)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def bundle(self) -> Location:
+        return self.folder / "bundle"
+
+    @property
+    def checkpoints(self) -> Location:
+        return self.folder / "checkpoints"
+
+    @property
+    def validation(self) -> Location:
+        """Calibrated predictions on held-out training groups."""
+        return self.folder / "validation.parquet"
+
+    @property
+    def evaluations(self) -> Location:
+        """`evaluate`'s predictions, as SPLIT.parquet, or SPLIT-FINGERPRINT.parquet on other data."""
+        return self.folder / "evaluations"
+
+    @property
+    def attention(self) -> Location:
+        """Where the saved model looked as it trained: round-N.safetensors, with a `row` column."""
+        return self.folder / "attention"
+
+    @property
+    def report(self) -> Location:
+        return self.folder / "report.html"
+
+    def record(self) -> dict[str, Any]:
+        return read_versioned(self.folder / RECORD, "run", FORMAT_VERSION)
+
+    def update(self, **fields: Any) -> None:
+        (self.folder / RECORD).write_json(self.record() | fields)
+
+    def experiment(self) -> "Experiment":
+        from depthscene.config import Experiment
+
+        return Experiment(**self.record()["settings"])
+
+    def history(self) -> list[dict[str, Any]]:
+        """An entry a round: `phase`, `round` (from 1), `time` and `metrics`."""
+        try:
+            return list((self.folder / "history.json").read_json())
+        except FileNotFoundError:
+            return []
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        (self.folder / "history.json").write_json(history)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds = self.record()["seconds"]
+        seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
+        self.update(seconds=seconds)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": python_version()}
+    for library in LIBRARIES:
+        try:
+            versions[library] = version(library)
+        except PackageNotFoundError:  # sent to a cluster as plain source
+            continue
+    return versions

@@ -1,0 +1,97 @@
+"""Carries a run from its newest checkpoint to its bundle. Every rank runs this; rank 0 writes."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from depthscene.contracts import World
+from depthscene.engine.blocks import Blocks
+from depthscene.engine.bundle import Bundle, Network
+from depthscene.engine.checkpoints import Checkpoint
+from depthscene.engine.fit import Fit, Phase, Round
+from depthscene.engine.runs import Run
+from depthscene.engine.shards import BlockReader, open_shard, read_in_turn
+from depthscene.engine.tensor_files import write_tensors
+from depthscene.numerics.metrics import fit_temperature
+
+WATCHED_FRAMES = 3
+WATCHED_ROUNDS = 4
+
+
+def train_run(run: Run, blocks: Blocks, world: World, read: BlockReader = read_in_turn) -> None:
+    experiment = run.experiment()
+    fit = Fit(
+        experiment,
+        blocks.dataset,
+        world,
+        lambda rows: open_shard(blocks, rows, world, experiment.scaling.resident_gb, read),
+    )
+    phases: list[Phase] = ["validation", "refit"] if experiment.validation.refit else ["validation"]
+    start = Checkpoint.newest(run.checkpoints)
+    world.sum(torch.zeros(1, device=world.device))  # all have read it before any is replaced
+    recorder = _Recorder(run, fit, start, phases[-1]) if world.rank == 0 else None
+    for phase in phases[phases.index(start.phase) :]:
+        rounds = fit.rounds(phase, start.done, start.state)
+        start = Checkpoint()
+        for finished in rounds:
+            if recorder:
+                recorder.note(finished)
+
+
+class _Recorder:
+    def __init__(self, run: Run, fit: Fit, start: Checkpoint, final_phase: Phase) -> None:
+        self.run, self.fit, self.final_phase = run, fit, final_phase
+        self.experiment = fit.experiment
+        self.saved_at = time.monotonic()
+        # Rounds after the checkpoint are about to be done again.
+        kept = start.done + (self.experiment.method.rounds if start.phase == "refit" else 0)
+        self.history = run.history()[:kept]
+        rounds = np.geomspace(1, self.experiment.method.rounds, WATCHED_ROUNDS)
+        self.watched_rounds = set(rounds.round().tolist())
+
+    def note(self, finished: Round) -> None:
+        entry = {"phase": finished.phase, "round": finished.number, "time": time.time()}
+        self.history.append(entry | {"metrics": finished.metrics})
+        self.run.write_history(self.history)
+        if finished.phase == self.final_phase and finished.number in self.watched_rounds:
+            self._save_attention(finished.number)
+        if finished.last and (predictions := finished.predictions):
+            temperature = fit_temperature(predictions.scores, predictions.labels)
+            replace(predictions, scores=predictions.scores / temperature).save(self.run.validation)
+            (self.run.folder / "calibration.json").write_json({"temperature": temperature})
+
+        if finished.last and finished.phase == self.final_phase:
+            self._save_bundle()
+        elif finished.last:
+            self._save(Checkpoint("refit"))
+        elif time.monotonic() - self.saved_at >= self.experiment.checkpoints.interval_s:
+            self._save(Checkpoint(finished.phase, finished.number, self.fit.state()))
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save(self.run.checkpoints, self.experiment.checkpoints.keep)
+        self.saved_at = time.monotonic()
+
+    @torch.no_grad()
+    def _save_attention(self, number: int) -> None:
+        shard = self.fit.shard
+        watched = np.zeros(len(shard), bool)
+        watched[np.unique(shard.labels, return_index=True)[1][:WATCHED_FRAMES]] = True
+        probe = shard.subset(watched)
+        with torch.compiler.set_stance("force_eager"):
+            attention = self.fit.learners[0].model.eval().attend(next(probe.batches(len(probe))))
+        file = self.run.attention / f"round-{number:06d}.safetensors"
+        write_tensors(file, attention | {"row": torch.tensor(probe.rows)})
+
+    def _save_bundle(self) -> None:
+        learner, cpu, estimator = self.fit.learners[0], torch.device("cpu"), None
+        if name := self.experiment.depth.estimator:
+            from depthscene.engine.estimator import DepthEstimator
+
+            estimator = DepthEstimator.load(name, cpu)
+        temperature = (self.run.folder / "calibration.json").read_json()["temperature"]
+        network = Network(learner.method.encoder(pretrained=True), learner.model, temperature)
+        Bundle(learner.method, self.fit.dataset.classes, network, cpu, estimator).save(
+            self.run.bundle
+        )
