@@ -32,3 +32,47 @@ def home(tmp_path_factory):
         for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
             patch.delenv(name, raising=False)
         yield folder
+
+
+@pytest.fixture(scope="session")
+def rooms_manifest(tmp_path_factory):
+    """96 generated frames in 4 classes: 72 to train on and 24 to test."""
+    from depthscene.data.rooms import write_rooms
+
+    return write_rooms(tmp_path_factory.mktemp("captures"))
+
+
+@pytest.fixture(scope="session")
+def rooms(rooms_manifest, tmp_path_factory):
+    from depthscene.api.datasets import ingest
+
+    folder = tmp_path_factory.mktemp("datasets") / "rooms"
+    ingest(rooms_manifest, folder, depth_unit="mm", workers=0)
+    return folder
+
+
+QUICK_SETTINGS = {
+    "acm-tiny": {"method.epochs": 8},
+    "dmp": {"method.codewords": 16, "method.depth_clusters": 2, "method.svm_c": 1},
+}
+
+
+@pytest.fixture(scope="session", params=list(QUICK_SETTINGS))
+def trained(request, rooms, home):
+    """A finished run of each method, trained in this process."""
+    import depthscene
+
+    settings = QUICK_SETTINGS[request.param] | {"scaling.workers": 0}
+    return depthscene.train(request.param, rooms, settings)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The product's own local Ray, shared by every test that runs in this process."""
+    import ray
+
+    from depthscene.runtime.cluster import connect
+
+    connect()
+    yield
+    ray.shutdown()
