@@ -59,7 +59,7 @@ def ingest(
 def inspect(
     dataset: str | os.PathLike[str], *, sheet: str | os.PathLike[str] | None = None
 ) -> "Summary":
-    """Describe a data set, and draw a contact sheet of it: at `sheet`, or else in the home folder."""
+    """Describe a data set and draw its contact sheet, at `sheet` or else in the home folder."""
     from depthscene.data.dataset import Dataset
     from depthscene.report.contact_sheet import contact_sheet
     from depthscene.storage import Location, home

@@ -100,7 +100,9 @@ def _read_npy(content: bytes) -> NDArray[Any]:
         shape, _, _ = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
         check_size(math.prod(shape[:1]), math.prod(shape[1:]))
         return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
-    except (ValueError, EOFError, SyntaxError, MemoryError) as error:
+    except BadFileError:
+        raise
+    except Exception as error:  # the header is parsed as Python, which fails in many ways
         raise BadFileError(f"is truncated, damaged or not an array of numbers ({error}).") from None
 
 
@@ -112,7 +114,7 @@ def depth_from_array(
         array = array[..., 0] if array.shape[2] == 1 else array[0]
     if array.ndim != 2:
         raise BadFileError(
-            f"has the shape {array.shape}: it is colourised or a stack, not one depth map. {_WANTED}"
+            f"has the shape {array.shape}: it is colourised or a stack, not one map. {_WANTED}"
         )
     if array.dtype.kind not in "uif" or array.dtype.itemsize == 1:
         raise BadFileError(f"is 8-bit or not numbers ({array.dtype}), so not depth. {_WANTED}")

@@ -78,7 +78,9 @@ def opened(content: bytes) -> Iterator[Image.Image]:
         raise BadFileError(
             f"is damaged, or not an image in a known format ({', '.join(FORMATS)})."
         ) from None
-    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds
         raise BadFileError(f"is truncated or damaged ({error}). Copy it again.") from None
 
 

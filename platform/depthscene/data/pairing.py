@@ -77,12 +77,15 @@ def scene_folders(file: PurePath) -> tuple[str, ...]:
     return tuple(part for part in file.parts[:-1] if not _ROLE_FOLDER.fullmatch(part))
 
 
+def _is_named_depth(file: Path) -> bool:
+    in_depth_folder = any(map(_DEPTH_FOLDER.fullmatch, file.parts[:-1]))
+    return in_depth_folder or bool(_DEPTH_WORD.search(file.stem.lower()))
+
+
 def is_depth_file(folder: Path, file: Path) -> bool:
     """By its name, its folders' names or, failing those, its having one 16-bit channel."""
     suffix = file.suffix.lower()
-    if suffix == ".npy" or _DEPTH_WORD.search(file.stem.lower()):
-        return True
-    if any(map(_DEPTH_FOLDER.fullmatch, file.parts[:-1])):
+    if suffix == ".npy" or _is_named_depth(file):
         return True
     if suffix in DEPTH_SUFFIXES and (folder / file).is_file():
         # A damaged file is reported later, when it is decoded.
@@ -91,35 +94,44 @@ def is_depth_file(folder: Path, file: Path) -> bool:
     return False
 
 
-def _view(file: Path, is_depth: bool) -> tuple[str, ...]:
+def _depth_files(folder: Path, files: list[Path]) -> set[Path]:
+    depths = {file for file in files if is_depth_file(folder, file)}
+    # 01.png beside 01.jpg is meant as depth even if it is 8-bit or damaged, and must be reported.
+    photos = {file.with_suffix("") for file in files if file.suffix.lower() not in DEPTH_SUFFIXES}
+    lossless = (file for file in files if file.suffix.lower() in DEPTH_SUFFIXES)
+    twins = {file for file in lossless if file.with_suffix("") in photos}
+    return depths | twins if 2 * len(twins) > len(photos) else depths
+
+
+def _view(file: Path) -> tuple[str, ...]:
     """What a colour file's name and its depth file's have in common."""
-    stem = _ROLE_WORD.sub(" ", folded(file.stem))
-    words = re.findall(r"[^\s._-]+", stem)
-    if is_depth and words[-1:] == ["d"] and stem == folded(file.stem):
-        words.pop()
-    return (*map(folded, scene_folders(file)), " ".join(words))
+    words = re.findall(r"[^\s._-]+", _ROLE_WORD.sub(" ", folded(file.stem)))
+    return ("/".join(scene_folders(file)), *words)
 
 
 def match_files(rgb_folder: Path, depth_folder: Path | None = None) -> Pairing:
     """Pair the files of two folders, or of one that holds both kinds or only colour."""
     files = image_files(rgb_folder)
-    beside = {file for file in files if is_depth_file(rgb_folder, file)}
+    beside = _depth_files(rgb_folder, files)
     colours = [file for file in files if file not in beside]
     if depth_folder is None or depth_folder.resolve() == rgb_folder.resolve():
         depth_folder, depths = rgb_folder, sorted(beside)
-    else:
-        depths = image_files(depth_folder)
-        if not depths:
-            raise UserError(f"{depth_folder} holds no depth files (PNG, TIFF or .npy).")
-    if not depths:
-        return Pairing([(rgb_folder / file, None) for file in colours], [])
+    elif not (depths := image_files(depth_folder)):
+        raise UserError(f"{depth_folder} holds no depth files (PNG, TIFF or .npy).")
 
     views: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for file in colours:
-        views[_view(file, False)][0].append(rgb_folder / file)
+        views[_view(file)][0].append(rgb_folder / file)
     for file in depths:
-        view = (*map(folded, scene_folders(file)), _view(file, False)[-1])
-        views[view if view in views else _view(file, True)][1].append(depth_folder / file)
+        view = _view(file)
+        if view not in views and view[1:][-1:] == ("d",):
+            view = view[:-1]
+        # An array such as poses.npy, which neither says it is depth nor has an image, is a stray.
+        if view in views or file.suffix.lower() != ".npy" or _is_named_depth(file):
+            views[view][1].append(depth_folder / file)
+    if depth_folder == rgb_folder and not any(depth for _, depth in views.values()):
+        return Pairing([(rgb_folder / file, None) for file in colours], [])
+
     pairing = Pairing([], [])
     for colour, depth in views.values():
         if len(colour) == len(depth) == 1:

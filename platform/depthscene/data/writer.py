@@ -74,6 +74,7 @@ class DatasetWriter:
         self.location, self._overwrite, self._shared = location, overwrite, shared
         self.sink = ShardSink(location / f"frames-{uuid.uuid4().hex[:12]}")
         self._new_folders: list[Path] = []
+        self._committed = False
 
     def __enter__(self) -> Self:
         try:
@@ -88,7 +89,7 @@ class DatasetWriter:
 
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):
-            if self._current_folder() != self.sink.folder:
+            if not self._committed and self._current_folder() != self.sink.folder:
                 self.sink.folder.remove()
                 for folder in self._new_folders:
                     folder.rmdir()
@@ -120,6 +121,7 @@ class DatasetWriter:
         replaced = self._current_folder()
         if not (replaced and self._shared):
             (self.location / schema.HEADER).write_json(header)
+            self._committed = True
             if replaced:
                 replaced.remove()
         return Dataset.open(self.location)

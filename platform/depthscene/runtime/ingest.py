@@ -42,7 +42,11 @@ def ingest(
     choices = choices or Choices()
     format = choose_format(source, format, choices)
     with DatasetWriter(dataset, overwrite=overwrite) as writer:
-        listing = SOURCES[format].listing(source, choices)
+        log.info("Reading %s as %s.", source, format)
+        try:
+            listing = SOURCES[format].listing(source, choices)
+        except OSError as error:
+            raise UserError(f"The source {source} cannot be read: {error}") from None
         units = _settle_unit(listing, depth_unit, format)
         assumed = _settle_intrinsics(listing, intrinsics)
         plan(listing, choices.seed)
@@ -65,14 +69,14 @@ def ingest(
                 "the colour image's size: check that they are not the depth map's.",
                 off_centre,
             )
+        shards = [shard for result in results for shard in result.shards]
         origin = listing.recorded | {
             "format": format,
             "depth_units_per_metre": units,
             "frames_with_assumed_intrinsics": assumed,
             "skipped": skipped,
-            "incomplete_copy_of": listing.official if skipped else None,
+            "incomplete_copy_of": _shortfall(listing, sum(len(shard.rows) for shard in shards)),
         }
-        shards = [shard for result in results for shard in result.shards]
         has_depth = any("hole_share" in row for shard in shards for row in shard.rows)
         return writer.commit(shards, "metric" if has_depth else "none", origin)
 
@@ -107,6 +111,12 @@ def _settle_intrinsics(listing: Listing, given: IntrinsicsLike | None) -> int:
     return 0
 
 
+def _shortfall(listing: Listing, frames: int) -> str | None:
+    if listing.official is None or frames >= listing.official.frames:
+        return None
+    return f"{listing.official.title}, with {frames:,} of its {listing.official.frames:,} frames"
+
+
 def _judge(
     source: Path, listing: Listing, results: list[Packed], units: float | None, skip_bad: bool
 ) -> int:
@@ -134,12 +144,9 @@ def _judge(
             ending = (
                 f"Mend these, or give --skip-bad to leave out {skipped:,} of {listed:,} frames."
             )
-        if listing.official and bad:
-            state = (
-                f"is an incomplete copy of {listing.official}: "
-                f"{skipped:,} of its {listed:,} frames are missing or bad."
-            )
-            heading, ending = f"{source} {state} Nothing was written.", f"This {state}\n{ending}"
+        if shortfall := _shortfall(listing, len(rows)):
+            # Said last, where it is still on the screen after thousands of lines.
+            ending = f"This is an incomplete copy of {shortfall}. {ending}"
         raise UserError("\n  ".join([heading, *bad, *mistakes]) + f"\n{ending}")
     if not rows:
         raise UserError(f"{source} lists no frames.")

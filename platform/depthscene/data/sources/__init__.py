@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
-from depthscene.data.sources import folders, manifest
+from depthscene.data.sources import folders, manifest, mit67, nyuv2, sun397, sunrgbd
 from depthscene.data.sources.base import Choices, Source
 from depthscene.errors import UserError, suggestion
 
 SOURCES: dict[str, Source] = {
+    "nyuv2": nyuv2,
+    "sunrgbd": sunrgbd,
+    "mit67": mit67,
+    "sun397": sun397,
     "manifest": manifest,
     "folders": folders,
 }
@@ -22,6 +26,8 @@ def choose_format(path: Path, asked: str | None, choices: Choices) -> str:
     if not (path.is_file() or path.is_dir()):
         raise UserError(f"The source {path} does not exist. Give a manifest or a folder.")
     name = asked or next(name for name, source in SOURCES.items() if source.recognises(path))
+    if path.is_file() and name not in ("manifest", "nyuv2"):
+        raise UserError(f"The source {path} is a file, and the {name} format is a folder.")
     if choices.depth is not None and name not in ("nyuv2", "sunrgbd"):
         raise UserError(f"--depth applies to nyuv2 and sunrgbd, and this source is {name}.")
     if choices.depth not in (None, "filled", "raw"):

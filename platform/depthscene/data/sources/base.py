@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from depthscene.data.depth import DepthMap, decode_depth
 from depthscene.data.files import read_content
@@ -32,6 +32,13 @@ class Choices:
     seed: int = 0
 
 
+class Official(NamedTuple):
+    """A published data set, and the size of a complete copy."""
+
+    title: str
+    frames: int
+
+
 class Reader:
     """Fetches an entry's pixels, on a worker. This one takes `rgb` and `depth` to be paths."""
 
@@ -52,8 +59,7 @@ class Listing:
     reader: Reader = field(default_factory=Reader)
     units_per_metre: float | None = None
     """Where the format fixes the depth unit."""
-    official: str | None = None
-    """The name of the published set whose every frame is expected."""
+    official: Official | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
     """Choices to keep in the data set's header."""
 

@@ -3,8 +3,10 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -31,10 +33,16 @@ Rows = Iterator[tuple[str, Sequence[str]]]
 
 
 def recognises(path: Path) -> bool:
-    return path.is_file()
+    return path.is_file() or _inside(path) is not None
+
+
+def _inside(folder: Path) -> Path | None:
+    files = (folder / f"manifest.{suffix}" for suffix in ("csv", "tsv", "parquet"))
+    return next((file for file in files if file.is_file()), None)
 
 
 def listing(path: Path, choices: Choices) -> Listing:
+    path = _inside(path) or path
     with naming(path, ""):
         content = read_content(path, MAX_BYTES)
         rows = _parquet_rows(content) if content.startswith(b"PAR1") else _text_rows(content)
@@ -115,6 +123,14 @@ def _check_header(header: list[str]) -> None:
         raise BadFileError(f"has no column {', '.join(absent)}. It has: {', '.join(header)}.")
     if repeated := [name for name in COLUMNS if header.count(name) > 1]:
         raise BadFileError(f"has more than one column named {', '.join(repeated)}. Keep one.")
+    # Passing over `depth_path` or `spilt` would quietly drop the depth, or make a new split.
+    others = [cell for cell in header if cell not in COLUMNS]
+    for name in sorted({"depth", "split", "group"} - set(header)):
+        near = get_close_matches(name, others, cutoff=0.75)
+        if near := near or [cell for cell in others if re.match(f"{name}[ _-]", cell)]:
+            raise BadFileError(
+                f"has a column {near[0]!r} but none named {name!r}. Rename it, or remove it."
+            )
 
 
 def _entry(row: dict[str, str], locate: "_Locator") -> Entry:
