@@ -7,7 +7,7 @@ from depthscene.numerics.products import byte_product
 
 MOST_WORDS = 8192
 """A word's index shares an int32 with its distance, which needs 18 bits for SIFT."""
-SCORES_AT_ONCE = {"cpu": 2**21, "cuda": 2**27}
+SCORES_AT_ONCE = {"cpu": 2000 * 1024, "cuda": 2**27}
 """On a CPU the scores should stay in the cache; on a GPU each launch should have much to do."""
 
 

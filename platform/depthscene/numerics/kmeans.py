@@ -16,7 +16,11 @@ def cluster_descriptors(sample: Tensor, count: int, share: Share, seed: int) -> 
     """Int8 centres of `sample`, which holds as many descriptors of each of this rank's frames."""
     per_frame = sample.shape[1]
     order = torch.randperm(share.total * per_frame, generator=torch.Generator().manual_seed(seed))
-    picks = order[torch.arange(count) % len(order)].to(sample.device)
+    order = order.to(sample.device)
+    # Blank descriptors come last, or a blank wall would start many words at one point.
+    blank = share.gather((sample.amax(2) == 0).byte()).flatten()[order]
+    order = order[blank.argsort(stable=True)]
+    picks = order[torch.arange(count, device=sample.device) % len(order)]
     holder, word = (share.positions[:, None] == picks // per_frame).nonzero(as_tuple=True)
     centres = sample.new_zeros((count, sample.shape[2]))
     centres[word] = sample[holder, picks[word] % per_frame]

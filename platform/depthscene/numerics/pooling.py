@@ -17,7 +17,7 @@ class Membership(NamedTuple):
 
 
 def plane_membership(depths: Tensor, planes: Tensor, *, clamp: bool) -> Membership:
-    """Eq. 2 to 4: the two nearest of two or more rising planes, each weighted by the other's distance.
+    """Eq. 2 to 4: the nearest two of the rising planes, each weighted by the other's distance.
 
     Past the outer planes Eq. 3 tends to a half each; `clamp` gives all to the outer one instead.
     A descriptor with no depth (0) is shared equally among all the planes.

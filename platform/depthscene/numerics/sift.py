@@ -31,7 +31,10 @@ def patch_centres(height: int, width: int, patches: Sequence[int], step: int) ->
 
 
 def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
-    """Raw histograms [B, N, 128] of images [B, H, W]. One sums to its patch's mean gradient."""
+    """Raw histograms [B, N, 128] of images [B, H, W]. One sums to its patch's mean gradient.
+
+    A NaN pixel is a hole: the gradients that touch it count as zero.
+    """
     images, height, width = grey.shape
     margin = _overhang(max(patches))
     planes = _orientation_planes(grey, margin)
@@ -84,7 +87,9 @@ def _orientation_planes(grey: Tensor, margin: int) -> Tensor:
     """Gradient magnitude shared between the two nearest orientations: [H, B, 8, W], zero padded."""
     edged = F.pad(grey.float()[:, None], (1, 1, 1, 1), mode="replicate")[:, 0]
     dx, dy = (
-        F.pad(difference.transpose(0, 1), (margin, margin, 0, 0, margin, margin))[:, :, None]
+        F.pad(difference.nan_to_num_().transpose(0, 1), (margin, margin, 0, 0, margin, margin))[
+            :, :, None
+        ]
         for difference in (
             edged[:, 1:-1, 2:] - edged[:, 1:-1, :-2],
             edged[:, 2:, 1:-1] - edged[:, :-2, 1:-1],

@@ -1,8 +1,9 @@
 """Frames to dense SIFT, with each descriptor's place in the image and its depth."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -16,60 +17,88 @@ from depthscene.methods.dmp.settings import SiftSettings
 from depthscene.numerics import sift
 
 PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**24}
+APPEARANCE, SHAPE = "", "shape_"
+"""What the columns' names start with, for the grey image and for the depth map."""
 
 
 class SiftEncoder(Encoder):
-    """Gives `sift`, uint8 [B, N, 128], and `places`, float32 [B, N, 3].
+    """Gives `sift`, uint8 [B, N, 128], and `places`, float32 [B, N, 3], and the same for shape.
 
     A place is x and y from 0 to 1, then the depth or 0. A mirrored descriptor's x is negative.
     Padding has y = 0, which tells it from a blank patch.
     """
 
-    def __init__(self, settings: SiftSettings) -> None:
+    def __init__(self, appearance: SiftSettings, shape: SiftSettings | None) -> None:
         super().__init__()
-        self.settings = settings
+        self.appearance, self.shape = appearance, shape
 
     def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            greys = list(pool.map(self._grey, frames))
-        alike = defaultdict(list)
-        for index, grey in enumerate(greys):
-            alike[grey.shape].append(index)
-        grids = {
-            shape: sift.patch_centres(*shape, self.settings.patches, self.settings.step).numpy()
-            for shape in alike
-        }
-
-        size = (len(frames), max(map(len, grids.values())))
-        descriptors = torch.zeros((*size, sift.LENGTH), dtype=torch.uint8, device=device)
-        places = torch.from_numpy(_places(frames, [grids[grey.shape] for grey in greys])).to(device)
-        for (height, width), indices in alike.items():
-            at_once = max(PIXELS_AT_ONCE[device.type] // (height * width), 1)
-            for start in range(0, len(indices), at_once):
-                some = indices[start : start + at_once]
-                found = self._describe(
-                    torch.from_numpy(np.stack([greys[i] for i in some])).to(device)
-                )
-                if self.settings.mirror:
-                    found, mirrored = sift.face_right(found)
-                    places[some, : found.shape[1], 0] *= 1 - 2 * mirrored
-                descriptors[some, : found.shape[1]] = found
-        return {"sift": descriptors, "places": places}
-
-    def _grey(self, frame: Frame) -> NDArray[np.uint8]:
-        grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
-        scale = min(self.settings.image_side / max(grey.shape), 1)
-        # A side shorter than a patch is stretched to one, so that every image has a descriptor.
-        height, width = (max(round(side * scale), *self.settings.patches) for side in grey.shape)
-        return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
-
-    def _describe(self, greys: Tensor) -> Tensor:
-        settings = self.settings
-        histograms = sift.dense_sift(greys, settings.patches, settings.step)
-        return sift.to_bytes(histograms, root=settings.root, contrast_floor=settings.contrast_floor)
+        descriptors, places = _describe(frames, _grey, self.appearance, device)
+        prepared = {"sift": descriptors, "places": places}
+        if self.shape:
+            descriptors, places = _describe(frames, _log_depth, self.shape, device)
+            places *= descriptors.amax(2, keepdim=True) > 0  # A patch of holes is no patch.
+            prepared |= {f"{SHAPE}sift": descriptors, f"{SHAPE}places": places}
+        return prepared
 
 
-def _places(frames: Sequence[Frame], grids: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+def _describe(
+    frames: Sequence[Frame],
+    picture: Callable[[Frame, SiftSettings], NDArray],
+    settings: SiftSettings,
+    device: torch.device,
+) -> tuple[Tensor, Tensor]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        images = list(pool.map(picture, frames, repeat(settings)))
+    alike = defaultdict(list)
+    for index, image in enumerate(images):
+        alike[image.shape].append(index)
+    grids = {size: sift.patch_centres(*size, settings.patches, settings.step) for size in alike}
+
+    places = _places(frames, [grids[image.shape].numpy() for image in images]).to(device)
+    descriptors = places.new_zeros((*places.shape[:2], sift.LENGTH), dtype=torch.uint8)
+    for (height, width), indices in alike.items():
+        at_once = max(PIXELS_AT_ONCE[device.type] // (height * width), 1)
+        for start in range(0, len(indices), at_once):
+            some = indices[start : start + at_once]
+            stack = torch.from_numpy(np.stack([images[index] for index in some])).to(device)
+            found = sift.to_bytes(
+                sift.dense_sift(stack, settings.patches, settings.step),
+                root=settings.root,
+                contrast_floor=settings.contrast_floor,
+            )
+            if settings.mirror:
+                found, mirrored = sift.face_right(found)
+                places[some, : found.shape[1], 0] *= 1 - 2 * mirrored
+            descriptors[some, : found.shape[1]] = found
+    return descriptors, places
+
+
+def _grey(frame: Frame, settings: SiftSettings) -> NDArray:
+    grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
+    return cv2.resize(grey, _working_size(frame, settings), interpolation=cv2.INTER_AREA)
+
+
+def _log_depth(frame: Frame, settings: SiftSettings) -> NDArray:
+    """In per cent, so that a surface has one descriptor at any distance. Holes are NaN."""
+    size = _working_size(frame, settings)
+    if frame.depth is None:
+        return np.full(size[::-1], np.nan, np.float32)
+    depth = np.where(frame.depth > 0, frame.depth, np.float32("nan"))
+    mode = cv2.INTER_AREA if depth.shape[1] > size[0] else cv2.INTER_LINEAR
+    return 100 * np.log(cv2.resize(depth, size, interpolation=mode))
+
+
+def _working_size(frame: Frame, settings: SiftSettings) -> tuple[int, int]:
+    """Width and height. A side shorter than a patch is stretched to hold one."""
+    height, width = frame.rgb.shape[:2]
+    scale = min(settings.image_side / max(height, width), 1)
+    return max(round(width * scale), *settings.patches), max(
+        round(height * scale), *settings.patches
+    )
+
+
+def _places(frames: Sequence[Frame], grids: Sequence[NDArray[np.float32]]) -> Tensor:
     places = np.zeros((len(frames), max(map(len, grids)), 3), np.float32)
     for frame, grid, place in zip(frames, grids, places, strict=True):
         place[: len(grid), :2] = grid
@@ -77,4 +106,4 @@ def _places(frames: Sequence[Frame], grids: Sequence[NDArray[np.float32]]) -> ND
             height, width = frame.depth.shape
             rows, columns = (grid[:, 1] * height).astype(int), (grid[:, 0] * width).astype(int)
             place[: len(grid), 2] = frame.depth[rows, columns]
-    return places
+    return torch.from_numpy(places)

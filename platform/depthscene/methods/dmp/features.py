@@ -26,48 +26,52 @@ class Codes(NamedTuple):
 
 
 class Coder:
-    def __init__(self, codebook: Tensor, feature_centres: Tensor) -> None:
-        self.codebook, self.feature_centres = codebook, feature_centres
+    """Codes one kind of descriptor: APPEARANCE or SHAPE."""
+
+    def __init__(self, kind: str, codebook: Tensor, feature_centres: Tensor | None = None) -> None:
+        self.kind, self.codebook, self.feature_centres = kind, codebook, feature_centres
         self.between_words = squared_distances(codebook)
 
     def __call__(self, encoded: Batch) -> Codes:
-        x, y, depths = encoded["places"].unbind(-1)
-        descriptors = encoded["sift"].to(torch.int8).flatten(0, 1)
+        x, y, depths = encoded[f"{self.kind}places"].unbind(-1)
+        descriptors = encoded[f"{self.kind}sift"].to(torch.int8).flatten(0, 1)
         words, weights = (
             part.unflatten(1, y.shape).transpose(0, 1)
             for part in llc(descriptors, self.codebook, self.between_words)
         )
         cluster = None
-        if len(self.feature_centres) > 1:
+        if self.feature_centres is not None:
             cluster = nearest_words(descriptors, self.feature_centres, 1)[0].view_as(y).byte()
         # A mirrored descriptor is pooled where it lies in the mirrored image.
         xy = torch.stack([torch.where(x < 0, x + 1, x), y], -1)
         return Codes(words.short(), weights * (y > 0)[:, None], xy, depths.clone(), cluster)
 
 
-def pooled_features(codes: Codes, settings: DmpSettings, planes: Tensor | None) -> Tensor:
+def pooled_features(
+    settings: DmpSettings, planes: Tensor | None, appearance: Codes, shape: Codes | None = None
+) -> Tensor:
     """Unit vectors [B, settings.dimensions(planes)]. Without planes, depth plays no part."""
-    words = codes.words.long()
 
-    def pool(pyramid: tuple[int, ...], membership: Membership | None) -> Tensor:
-        pooled = max_pool(words, codes.weights, codes.xy, settings.codewords, pyramid, membership)
+    def pool(
+        codes: Codes, pyramid: tuple[int, ...], membership: Membership | None = None
+    ) -> Tensor:
+        pooled = max_pool(
+            codes.words.long(), codes.weights, codes.xy, settings.codewords, pyramid, membership
+        )
         return F.normalize(pooled if settings.power == 1 else pooled**settings.power)
 
-    if codes.feature_cluster is not None:
-        cluster = codes.feature_cluster.long()[:, None]
-        whole = torch.ones_like(codes.depths)[:, None]
-        return pool(settings.pyramid, Membership(cluster, whole, settings.feature_clusters))
+    if appearance.feature_cluster is not None:
+        cluster = appearance.feature_cluster.long()[:, None]
+        whole = torch.ones_like(appearance.depths)[:, None]
+        by_feature = Membership(cluster, whole, settings.feature_clusters)
+        return pool(appearance, settings.pyramid, by_feature)
     if planes is None:
-        return pool(settings.pyramid, None)
-    by_depth = plane_membership(codes.depths, planes, clamp=settings.clamp_depth)
-    if settings.planes == "inside":
-        return pool(settings.pyramid, by_depth)
-    return F.normalize(
-        torch.cat(
-            [
-                pool(settings.pyramid, None),
-                settings.plane_weight * pool(settings.plane_pyramid, by_depth),
-            ],
-            1,
-        )
-    )
+        return pool(appearance, settings.pyramid)
+
+    by_depth = plane_membership(appearance.depths, planes, clamp=settings.clamp_depth)
+    parts = [pool(appearance, settings.plane_pyramid, by_depth)]
+    if settings.planes == "beside":
+        parts.append(pool(appearance, settings.pyramid))
+    if shape is not None:
+        parts.append(pool(shape, settings.pyramid))
+    return F.normalize(torch.cat(parts, 1)) if len(parts) > 1 else parts[0]

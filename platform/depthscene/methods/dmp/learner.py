@@ -1,15 +1,17 @@
 """DMP's one round: codebook, codes, depth planes and SVMs, summed across ranks."""
 
+from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from depthscene.contracts import Learner, Shard, World
-from depthscene.methods.dmp.features import Codes, pooled_features
+from depthscene.methods.dmp.encoder import APPEARANCE, SHAPE
+from depthscene.methods.dmp.features import Coder, Codes, pooled_features
 from depthscene.methods.dmp.model import DmpModel, Hyperplanes
 from depthscene.methods.dmp.selection import C_CHOICES, UNVALIDATED_C, Problem, Verdict
-from depthscene.methods.dmp.vocabulary import Vocabulary, learn_vocabulary
+from depthscene.methods.dmp.vocabulary import learn_coder, shard_codes
 from depthscene.numerics import svm
 from depthscene.numerics.kmeans import cluster_depths, depth_histogram
 from depthscene.numerics.ranks import Share
@@ -37,49 +39,61 @@ class DmpLearner(Learner):
         self.model = method.model(classes).to(world.device)
 
     def advance(self, round_index: int) -> dict[str, float]:
-        method, shard, world = self.method, self.shard, self.world
+        method, shard, world, seed = self.method, self.shard, self.world, self.seed
         rows, labels, groups = (
             torch.tensor(column, device=world.device)
             for column in (shard.rows, shard.labels, shard.groups)
         )
         share = Share.of(rows, world.rank, world.size, world.sum)
-        vocabulary = learn_vocabulary(shard, method, share, self.seed)
-        codes = vocabulary.codes(shard)
-        problem = Problem(labels, groups, self.classes, share, self.seed)
+        coders = [
+            learn_coder(APPEARANCE, method.codewords, method.feature_clusters, shard, share, seed)
+        ]
+        if method.shape and method.plane_choices != (1,):
+            coders.append(learn_coder(SHAPE, method.codewords, 1, shard, share, seed))
+        codes = shard_codes(shard, coders)
+        problem = Problem(labels, groups, self.classes, share, seed)
 
         choices = self._plane_choices(codes)
-        undecided = method.svm_c is None or len(choices) > 1
+        undecided = method.svm_c is None or len(choices) > 1 or method.balance_scores
         held = problem.deal_folds() if undecided else None
+        if held is None:
+            choices = [choices[len(choices) // 2]]
         plain = self._fit(codes, None, problem, held)
-        candidates = (
-            plain if planes is None else self._fit(codes, planes, problem, held)
-            for planes in (choices if held is not None else choices[len(choices) // 2 :][:1])
+        best = max(
+            (
+                plain if planes is None else self._fit(codes, planes, problem, held)
+                for planes in choices
+            ),
+            key=lambda candidate: candidate.verdict.merit if candidate.verdict else 0,
         )
-        best = max(candidates, key=lambda each: each.verdict.merit if each.verdict else 0)
-
-        count = 1 if best.planes is None else len(best.planes)
-        self.method = method.model_copy(update={"depth_clusters": count, "svm_c": best.c})
-        self.model = self.method.model(self.classes).to(world.device)
-        self.model.codebook = vocabulary.codebook
-        self.model.feature_centres = vocabulary.feature_centres
-        self.model.without_depth = plain.svm
-        if best.planes is not None:
-            self.model.planes, self.model.with_depth = best.planes, best.svm
-        figures = {"depth_clusters": float(count), "svm_c": best.c}
+        self._adopt(coders, plain, best)
+        figures = {"depth_clusters": float(self.method.plane_choices[0]), "svm_c": best.c}
         if best.verdict:
             figures["selection_accuracy"] = best.verdict.accuracy
         return figures
 
     def scores(self, shard: Shard) -> Tensor:
-        codes = Vocabulary(self.model.codebook, self.model.feature_centres).codes(shard)
         none = torch.zeros((0, self.classes), device=self.world.device)
-        return torch.cat([none, *map(self.model.classify, codes)])
+        return torch.cat(
+            [none, *starmap(self.model.classify, shard_codes(shard, self.model.coders()))]
+        )
 
-    def _plane_choices(self, codes: list[Codes]) -> list[Tensor | None]:
+    def _adopt(self, coders: list[Coder], plain: Candidate, best: Candidate) -> None:
+        count = 1 if best.planes is None else len(best.planes)
+        self.method = self.method.model_copy(update={"depth_clusters": count, "svm_c": best.c})
+        self.model = model = self.method.model(self.classes)
+        model.codebook, model.feature_centres = coders[0].codebook, coders[0].feature_centres
+        model.without_depth = plain.svm
+        if best.planes is not None:
+            model.planes, model.with_depth = best.planes, best.svm
+            if self.method.shape:
+                model.shape_codebook = coders[1].codebook
+
+    def _plane_choices(self, codes: list[tuple[Codes, ...]]) -> list[Tensor | None]:
         if self.method.plane_choices == (1,):
             return [None]
         none = torch.zeros(0, device=self.world.device)
-        depths = torch.cat([none, *(batch.depths.flatten() for batch in codes)])
+        depths = torch.cat([none, *(batch[0].depths.flatten() for batch in codes)])
         histogram = depth_histogram(depths, self.world.sum)
         if not histogram.any():
             return [None]
@@ -89,19 +103,27 @@ class DmpLearner(Learner):
         ]
 
     def _fit(
-        self, codes: list[Codes], planes: Tensor | None, problem: Problem, held: Tensor | None
+        self,
+        codes: list[tuple[Codes, ...]],
+        planes: Tensor | None,
+        problem: Problem,
+        held: Tensor | None,
     ) -> Candidate:
         method = self.method
         size = (len(self.shard), method.dimensions(1 if planes is None else len(planes)))
         rows = torch.empty(size, dtype=torch.int8, device=self.world.device)
-        for batch, part in zip(codes, rows.split([len(each.xy) for each in codes]), strict=True):
-            part.copy_(svm.to_byte_rows(pooled_features(batch, method, planes)))
+        for batch, part in zip(codes, rows.split([len(each[0].xy) for each in codes]), strict=True):
+            part.copy_(svm.to_byte_rows(pooled_features(method, planes, *batch)))
         kernel = svm.Kernel(rows, problem.share)
         if held is None:
             c = method.svm_c or UNVALIDATED_C
             return Candidate(planes, Hyperplanes(*problem.fit(kernel, c)), c, None)
         cs = C_CHOICES if method.svm_c is None else [method.svm_c]
-        verdict = max(problem.cross_validate(kernel, held, cs))
-        # Scores grow with C. At one spread, a temperature found on a fold also suits the refit.
-        weight, bias = (part / verdict.spread for part in problem.fit(kernel, verdict.c))
-        return Candidate(planes, Hyperplanes(weight, bias), verdict.c, verdict)
+        verdicts = problem.cross_validate(kernel, held, cs, balance=method.balance_scores)
+        verdict = max(verdicts, key=lambda each: each.merit)
+        weight, bias = problem.fit(kernel, verdict.c)
+        # At one spread, a temperature found on a fold suits the refit, and the other SVM too.
+        scaled = Hyperplanes(
+            weight / verdict.spread[:, None], (bias - verdict.centre) / verdict.spread
+        )
+        return Candidate(planes, scaled, verdict.c, verdict)

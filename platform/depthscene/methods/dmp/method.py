@@ -22,19 +22,20 @@ class Dmp(DmpSettings, Method):
         return 1
 
     def suited_to(self, data: DataFacts, tell: Callable[[str], None]) -> Self:
-        if data.depth != "none" or self.plane_choices == (1,):
+        if data.depth != "none":
             return self
-        tell(
-            "The data has no depth and depth.estimator is not set, so DMP trains as plain LLC "
-            "(method.depth_clusters=1)."
-        )
-        return self.model_copy(update={"depth_clusters": 1})
+        if self.plane_choices != (1,):
+            tell(
+                "The data has no depth and depth.estimator is not set, so DMP trains as plain LLC "
+                "(method.depth_clusters=1)."
+            )
+        return self.model_copy(update={"depth_clusters": 1, "shape": None})
 
     def encoding(self) -> dict[str, Any]:
-        return {"name": self.name, "sift": self.sift.model_dump(mode="json")}
+        return self.model_dump(mode="json", include={"name", "sift", "shape"})
 
     def encoder(self, *, pretrained: bool) -> SiftEncoder:
-        return SiftEncoder(self.sift)
+        return SiftEncoder(self.sift, self.shape)
 
     def model(self, classes: int) -> DmpModel:
         return DmpModel(self, classes)

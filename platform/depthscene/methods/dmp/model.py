@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Model
+from depthscene.methods.dmp.encoder import APPEARANCE, SHAPE
 from depthscene.methods.dmp.features import Coder, Codes, pooled_features
 from depthscene.methods.dmp.settings import DmpSettings
 from depthscene.numerics.sift import LENGTH
@@ -23,40 +24,50 @@ class Hyperplanes(nn.Module):
 
 
 class DmpModel(Model):
-    """A frame with no depth at all is unlike any that the planes saw, so it has an SVM of its own."""
+    """A frame with no depth is unlike any that the planes saw, so it has an SVM of its own."""
 
     codebook: Tensor
-    feature_centres: Tensor
-    planes: Tensor
+    feature_centres: Tensor | None
+    shape_codebook: Tensor | None
+    planes: Tensor | None
 
     def __init__(self, settings: DmpSettings, classes: int) -> None:
         super().__init__()
         self.settings = settings
-        planes = settings.depth_clusters or 1
-        for name, count in [
-            ("codebook", settings.codewords),
-            ("feature_centres", settings.feature_clusters),
-        ]:
-            self.register_buffer(name, torch.zeros((count, LENGTH), dtype=torch.int8))
-        self.register_buffer("planes", torch.zeros(planes))
+        planes, clusters = settings.depth_clusters or 1, settings.feature_clusters
 
-        def blank(planes: int) -> Hyperplanes:
-            return Hyperplanes(
-                torch.zeros(classes, settings.dimensions(planes)), torch.zeros(classes)
-            )
+        def centres(count: int) -> Tensor:
+            return torch.zeros((count, LENGTH), dtype=torch.int8)
 
-        self.without_depth = blank(1)
-        self.with_depth = blank(planes) if planes > 1 else None
+        def hyperplanes(planes: int) -> Hyperplanes:
+            weight = torch.zeros(classes, settings.dimensions(planes))
+            return Hyperplanes(weight, torch.zeros(classes))
+
+        has_shape = planes > 1 and settings.shape is not None
+        self.register_buffer("codebook", centres(settings.codewords))
+        self.register_buffer("feature_centres", centres(clusters) if clusters > 1 else None)
+        self.register_buffer("shape_codebook", centres(settings.codewords) if has_shape else None)
+        self.register_buffer("planes", torch.zeros(planes) if planes > 1 else None)
+        self.without_depth = hyperplanes(1)
+        self.with_depth = hyperplanes(planes) if planes > 1 else None
+
+    def coders(self) -> list[Coder]:
+        coders = [Coder(APPEARANCE, self.codebook, self.feature_centres)]
+        if self.shape_codebook is not None:
+            coders.append(Coder(SHAPE, self.shape_codebook))
+        return coders
 
     def forward(self, encoded: Batch) -> Tensor:
-        return self.classify(Coder(self.codebook, self.feature_centres)(encoded))
+        return self.classify(*(coder(encoded) for coder in self.coders()))
 
-    def classify(self, codes: Codes) -> Tensor:
-        scores = self.without_depth(pooled_features(codes, self.settings, None))
+    def classify(self, appearance: Codes, shape: Codes | None = None) -> Tensor:
+        scores = self.without_depth(pooled_features(self.settings, None, appearance))
         if self.with_depth is None:
             return scores
-        by_depth = self.with_depth(pooled_features(codes, self.settings, self.planes))
-        return torch.where(codes.depths.amax(1, keepdim=True) > 0, by_depth, scores)
+        by_depth = self.with_depth(pooled_features(self.settings, self.planes, appearance, shape))
+        return torch.where(appearance.depths.amax(1, keepdim=True) > 0, by_depth, scores)
 
     def attend(self, encoded: Batch) -> Batch:
-        return {"planes": self.planes.repeat(len(encoded["places"]), 1)}
+        places = encoded["places"]
+        planes = places.new_zeros(1) if self.planes is None else self.planes
+        return {"planes": planes.repeat(len(places), 1)}

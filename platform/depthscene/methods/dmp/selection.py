@@ -14,6 +14,7 @@ from depthscene.numerics.ranks import Share
 C_CHOICES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 UNVALIDATED_C = 1.0
 FOLDS = 5
+SMALLEST_SPREAD = 1e-3
 SOFTNESS = 0.2
 """The margin, as a share of the scores' spread, over which a frame goes from wrong to right."""
 
@@ -22,10 +23,12 @@ class Verdict(NamedTuple):
     """How one C did on the frames that were held out."""
 
     merit: float
-    """Mean-class accuracy with near misses counted in part: steadier than the count, and no ties."""
+    """Mean-class accuracy that counts near misses in part: steadier, and it has no ties."""
     accuracy: float
-    spread: float
     c: float
+    centre: Tensor
+    spread: Tensor
+    """Scores grow with C. Less `centre` and over `spread`, they are comparable between fits."""
 
 
 class Problem:
@@ -53,24 +56,34 @@ class Problem:
         return (mine[:, None] == torch.arange(FOLDS, device=mine.device)).float()
 
     def cross_validate(
-        self, kernel: svm.Kernel, held: Tensor, cs: Sequence[float]
+        self, kernel: svm.Kernel, held: Tensor, cs: Sequence[float], *, balance: bool
     ) -> list[Verdict]:
         classes = self.signs.shape[1]
         signs = self.signs.repeat(1, FOLDS)
         costs = self._balanced(1 - held).repeat_interleave(classes, 1)
-        weights = self._balanced(held.sum(1, keepdim=True))[:, 0]
+        weights = self._balanced(held.sum(1, keepdim=True))
         weights /= kernel.total(weights)
+
+        def mean(values: Tensor) -> Tensor:
+            return kernel.total(weights * values)
+
+        # A class that is never held out has only shown its low scores, so it takes the average.
+        judged = mean(self.members) > 0
+        own = judged if balance and judged.sum() > 1 else torch.zeros_like(judged)
         verdicts, beta = [], None
         for c in cs:
             beta = svm.solve(kernel, signs, c * costs, beta)
             scores = ((kernel @ beta).unflatten(1, (FOLDS, classes)) * held[..., None]).sum(1)
-            variance = (scores - scores.mean(1, keepdim=True)).square().mean(1)
-            spread = kernel.total(weights * variance).sqrt().clamp(min=1e-6)
-            rival = scores.masked_fill(self.members > 0, -torch.inf).amax(1)
-            margin = (scores * self.members).sum(1) - rival
-            merit = kernel.total(weights * F.sigmoid(margin / (SOFTNESS * spread)))
-            accuracy = kernel.total(weights * (margin > 0))
-            verdicts.append(Verdict(float(merit), float(accuracy), float(spread), c))
+            centre = mean(scores)
+            centre = torch.where(own, centre, centre[judged].mean())
+            spread = mean((scores - centre).square()).sqrt().clamp(min=SMALLEST_SPREAD)
+            typical = spread[judged].mean()
+            spread = torch.where(own, (spread * typical).sqrt(), typical)
+            scores = (scores - centre) / spread
+            rival = scores.masked_fill(self.members > 0, -torch.inf).amax(1, keepdim=True)
+            margin = (scores * self.members).sum(1, keepdim=True) - rival
+            merit, accuracy = mean(F.sigmoid(margin / SOFTNESS)), mean(margin > 0)
+            verdicts.append(Verdict(float(merit), float(accuracy), c, centre, spread))
         return verdicts
 
     def _balanced(self, used: Tensor) -> Tensor:

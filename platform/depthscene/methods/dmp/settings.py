@@ -23,7 +23,7 @@ class SiftSettings(Settings):
     root: bool = False
     """Take each descriptor's square root (RootSIFT)."""
     contrast_floor: float = Field(0, ge=0)
-    """Patches whose mean gradient is below this many grey levels a pixel fade towards zero."""
+    """Patches with a lower mean gradient (grey levels, or % of depth, a pixel) fade to zero."""
     mirror: bool = False
     """Give an image and its mirror image the same features."""
 
@@ -40,6 +40,9 @@ class SiftSettings(Settings):
 
 class DmpSettings(Settings):
     sift: SiftSettings = SiftSettings()
+    """The descriptors of the grey image."""
+    shape: SiftSettings | None = None
+    """Descriptors of the depth map too, with their own codebook. One plane turns them off."""
     codewords: int = Field(1024, ge=1, le=MOST_WORDS)
     """The size of the codebook."""
     depth_clusters: int | None = Field(None, ge=1, le=MOST_GROUPS)
@@ -49,15 +52,15 @@ class DmpSettings(Settings):
     pyramid: tuple[Annotated[int, Field(ge=1, le=16)], ...] = Field((1, 2, 4), min_length=1)
     """Cells a side at each level of the spatial pyramid. [1] is no pyramid."""
     planes: Literal["inside", "beside"] = "inside"
-    """Split every cell of the pyramid by depth, or keep the pyramid whole and add the planes."""
-    plane_pyramid: tuple[int, ...] = (1,)
-    plane_weight: float = 1
+    """Split every cell of the pyramid by depth, or keep it whole and split a coarser copy."""
     clamp_depth: bool = False
     """Give a depth beyond the outer planes wholly to the nearer one, where Eq. 3 shares it."""
     power: float = Field(1, gt=0, le=1)
     """Pooled codes are raised to this power before they are normalised."""
     svm_c: float | None = Field(None, ge=1e-4, le=1e4)
     """The SVM's C. Unset: 0.01 to 100, by cross-validation."""
+    balance_scores: bool = False
+    """Centre and scale each class's score by cross-validation, which helps rare classes."""
 
     @field_validator("pyramid")
     @classmethod
@@ -86,9 +89,18 @@ class DmpSettings(Settings):
             return PLANE_CHOICES
         return (self.depth_clusters or 1,)
 
+    @property
+    def plane_pyramid(self) -> tuple[int, ...]:
+        """The levels that are split by depth."""
+        if self.planes == "inside" or len(self.pyramid) == 1:
+            return self.pyramid
+        return tuple(side for side in self.pyramid if side < max(self.pyramid))
+
     def dimensions(self, planes: int) -> int:
         """The length of an image's feature vector."""
         cells = sum(side * side for side in self.pyramid)
-        if planes > 1 and self.planes == "beside":
-            return (cells + planes * sum(s * s for s in self.plane_pyramid)) * self.codewords
-        return cells * planes * self.feature_clusters * self.codewords
+        if planes == 1:
+            return cells * self.feature_clusters * self.codewords
+        split = planes * sum(side * side for side in self.plane_pyramid)
+        whole = cells * ((self.planes == "beside") + (self.shape is not None))
+        return (split + whole) * self.codewords

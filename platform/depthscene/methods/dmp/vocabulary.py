@@ -1,8 +1,7 @@
 """The codebook and the codes of a shard: most of a fit's work, kept for a search's later trials."""
 
 import math
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor
 
 from depthscene.contracts import Shard
 from depthscene.methods.dmp.features import Coder, Codes
-from depthscene.methods.dmp.settings import DmpSettings
 from depthscene.numerics.kmeans import cluster_descriptors
 from depthscene.numerics.ranks import Share
 from depthscene.numerics.sift import LENGTH
@@ -24,36 +22,36 @@ REMEMBERED = 3
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    codebook: Tensor
-    feature_centres: Tensor
+def learn_coder(
+    kind: str, codewords: int, feature_clusters: int, shard: Shard, share: Share, seed: int
+) -> Coder:
+    def learn() -> Coder:
+        wanted = max(SAMPLES_PER_WORD * codewords, FEWEST_SAMPLES)
+        sample = _sample(kind, shard, math.ceil(wanted / share.total), share, seed)
+        codebook = cluster_descriptors(sample, codewords, share, seed)
+        if feature_clusters == 1:
+            return Coder(kind, codebook)
+        return Coder(kind, codebook, cluster_descriptors(sample, feature_clusters, share, seed))
 
-    def codes(self, shard: Shard) -> list[Codes]:
-        def code() -> list[Codes]:
-            coder = Coder(self.codebook, self.feature_centres)
-            return [coder(batch) for batch in shard.batches(_batch_size(self.codebook.device))]
-
-        key = tuple(part.cpu().numpy().tobytes() for part in (self.codebook, self.feature_centres))
-        return _remember(shard, "dmp codes", key, code)
+    return _remember(shard, f"dmp {kind}coders", (codewords, feature_clusters, seed), learn)
 
 
-def learn_vocabulary(shard: Shard, settings: DmpSettings, share: Share, seed: int) -> Vocabulary:
-    def learn() -> Vocabulary:
-        wanted = max(SAMPLES_PER_WORD * settings.codewords, FEWEST_SAMPLES)
-        sample = _sample(shard, math.ceil(wanted / share.total), share, seed)
-        codebook = cluster_descriptors(sample, settings.codewords, share, seed)
-        if settings.feature_clusters == 1:
-            return Vocabulary(codebook, codebook.new_zeros((1, LENGTH)))
-        return Vocabulary(
-            codebook, cluster_descriptors(sample, settings.feature_clusters, share, seed)
+def shard_codes(shard: Shard, coders: Sequence[Coder]) -> list[tuple[Codes, ...]]:
+    """For each batch of the shard, its codes by each coder."""
+
+    def codes(coder: Coder) -> list[Codes]:
+        centres = (coder.codebook, coder.feature_centres)
+        return _remember(
+            shard,
+            f"dmp {coder.kind}codes",
+            tuple(part.cpu().numpy().tobytes() for part in centres if part is not None),
+            lambda: list(map(coder, shard.batches(FRAMES_AT_ONCE[coder.codebook.device.type]))),
         )
 
-    key = (settings.codewords, settings.feature_clusters, seed)
-    return _remember(shard, "dmp vocabularies", key, learn)
+    return list(zip(*map(codes, coders), strict=True))
 
 
-def _sample(shard: Shard, per_frame: int, share: Share, seed: int) -> Tensor:
+def _sample(kind: str, shard: Shard, per_frame: int, share: Share, seed: int) -> Tensor:
     """Descriptors [frames, per_frame, 128]. A frame gives the same ones whichever rank holds it."""
     device = share.positions.device
     starts = torch.rand(share.total, generator=torch.Generator().manual_seed(seed)).double()
@@ -62,17 +60,14 @@ def _sample(shard: Shard, per_frame: int, share: Share, seed: int) -> Tensor:
     fractions = (starts.to(device)[share.positions, None] + steps) % 1
     sample = torch.empty((len(shard), per_frame, LENGTH), dtype=torch.int8, device=device)
     done = 0
-    for batch in shard.batches(_batch_size(device)):
-        counts = (batch["places"][..., 1] > 0).sum(1, keepdim=True)
-        frames = slice(done, done + len(counts))
-        picks = (fractions[frames] * counts).long()
-        sample[frames] = batch["sift"][torch.arange(len(picks), device=device)[:, None], picks]
+    for batch in shard.batches(FRAMES_AT_ONCE[device.type]):
+        seen = (batch[f"{kind}places"][..., 1] > 0).cumsum(1)
+        frames = slice(done, done + len(seen))
+        nth = (fractions[frames] * seen[:, -1:]).long()
+        picks = torch.searchsorted(seen, nth, right=True).clamp(max=seen.shape[1] - 1)
+        sample[frames] = batch[f"{kind}sift"].take_along_dim(picks[..., None], 1)
         done = frames.stop
     return sample
-
-
-def _batch_size(device: torch.device) -> int:
-    return FRAMES_AT_ONCE[device.type]
 
 
 def _remember(shard: Shard, kind: str, key: Hashable, make: Callable[[], T]) -> T:
