@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +19,8 @@ UNIT = 256
 TINY = 1e-12
 
 
-def patch_centres(height: int, width: int, patches: Sequence[int], step: int) -> Tensor:
+@lru_cache
+def patch_centres(height: int, width: int, patches: tuple[int, ...], step: int) -> Tensor:
     """Each descriptor's (x, y), strictly between 0 and 1, in the order of `dense_sift`."""
     grids = []
     for patch in patches:
@@ -40,7 +42,7 @@ def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
     planes = _orientation_planes(grey, margin)
     histograms = []
     for patch in patches:
-        window = _bin_window(patch).to(grey.device)
+        window = _bin_window(patch, grey.device)
         ys, xs = (_patch_starts(length, patch, step) for length in (height, width))
         skip = margin - _overhang(patch)
         # The window is separable: bin down the rows, then along the columns.
@@ -104,13 +106,14 @@ def _orientation_planes(grey: Tensor, margin: int) -> Tensor:
     return weights.mul_(torch.hypot(dx, dy).mul_(0.5)).contiguous()
 
 
-def _bin_window(patch: int) -> Tensor:
+@lru_cache
+def _bin_window(patch: int, device: torch.device) -> Tensor:
     """Each pixel's weight in each bin along one axis: a triangle under Lowe's Gaussian."""
     reach = patch / 2 + _overhang(patch)
     pixels = torch.arange(0.5 - reach, reach) / (patch / BINS)
     centres = torch.arange(BINS)[:, None] - (BINS - 1) / 2
     window = (1 - (pixels - centres).abs()).relu() * torch.exp(-0.5 * (pixels / (BINS / 2)) ** 2)
-    return window / window.sum()
+    return (window / window.sum()).to(device)
 
 
 def _bin(lines: Tensor, window: Tensor, starts: range) -> Tensor:

@@ -11,7 +11,7 @@ from depthscene.methods.dmp.encoder import APPEARANCE, SHAPE
 from depthscene.methods.dmp.features import Coder, Codes, pooled_features
 from depthscene.methods.dmp.model import DmpModel, Hyperplanes
 from depthscene.methods.dmp.selection import C_CHOICES, UNVALIDATED_C, Problem, Verdict
-from depthscene.methods.dmp.vocabulary import learn_coder, shard_codes
+from depthscene.methods.dmp.vocabulary import learn_coder, remember, shard_codes
 from depthscene.numerics import svm
 from depthscene.numerics.kmeans import cluster_depths, depth_histogram
 from depthscene.numerics.ranks import Share
@@ -48,7 +48,7 @@ class DmpLearner(Learner):
         coders = [
             learn_coder(APPEARANCE, method.codewords, method.feature_clusters, shard, share, seed)
         ]
-        if method.shape and method.plane_choices != (1,):
+        if method.shape.enabled and method.plane_choices != (1,):
             coders.append(learn_coder(SHAPE, method.codewords, 1, shard, share, seed))
         codes = shard_codes(shard, coders)
         problem = Problem(labels, groups, self.classes, share, seed)
@@ -58,7 +58,10 @@ class DmpLearner(Learner):
         held = problem.deal_folds() if undecided else None
         if held is None:
             choices = [choices[len(choices) // 2]]
-        plain = self._fit(codes, None, problem, held)
+        all_but_planes = (method.model_dump_json(exclude={"depth_clusters"}), seed, undecided)
+        plain = remember(
+            shard, "dmp svms", all_but_planes, lambda: self._fit(codes, None, problem, held)
+        )
         best = max(
             (
                 plain if planes is None else self._fit(codes, planes, problem, held)
@@ -86,7 +89,7 @@ class DmpLearner(Learner):
         model.without_depth = plain.svm
         if best.planes is not None:
             model.planes, model.with_depth = best.planes, best.svm
-            if self.method.shape:
+            if self.method.shape.enabled:
                 model.shape_codebook = coders[1].codebook
 
     def _plane_choices(self, codes: list[tuple[Codes, ...]]) -> list[Tensor | None]:

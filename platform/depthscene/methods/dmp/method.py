@@ -9,7 +9,7 @@ from depthscene.methods.dmp.encoder import SiftEncoder
 from depthscene.methods.dmp.explain import depth_panels
 from depthscene.methods.dmp.learner import DmpLearner
 from depthscene.methods.dmp.model import DmpModel
-from depthscene.methods.dmp.settings import DmpSettings
+from depthscene.methods.dmp.settings import DmpSettings, ShapeSettings
 
 
 class Dmp(DmpSettings, Method):
@@ -29,13 +29,13 @@ class Dmp(DmpSettings, Method):
                 "The data has no depth and depth.estimator is not set, so DMP trains as plain LLC "
                 "(method.depth_clusters=1)."
             )
-        return self.model_copy(update={"depth_clusters": 1, "shape": None})
+        return self.model_copy(update={"depth_clusters": 1, "shape": ShapeSettings()})
 
     def encoding(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"name", "sift", "shape"})
 
     def encoder(self, *, pretrained: bool) -> SiftEncoder:
-        return SiftEncoder(self.sift, self.shape)
+        return SiftEncoder(self.sift, self.shape if self.shape.enabled else None)
 
     def model(self, classes: int) -> DmpModel:
         return DmpModel(self, classes)

@@ -43,7 +43,7 @@ class DmpModel(Model):
             weight = torch.zeros(classes, settings.dimensions(planes))
             return Hyperplanes(weight, torch.zeros(classes))
 
-        has_shape = planes > 1 and settings.shape is not None
+        has_shape = planes > 1 and settings.shape.enabled
         self.register_buffer("codebook", centres(settings.codewords))
         self.register_buffer("feature_centres", centres(clusters) if clusters > 1 else None)
         self.register_buffer("shape_codebook", centres(settings.codewords) if has_shape else None)

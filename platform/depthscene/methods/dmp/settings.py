@@ -38,11 +38,16 @@ class SiftSettings(Settings):
         return self
 
 
+class ShapeSettings(SiftSettings):
+    enabled: bool = False
+    """Describe the depth map too, with a codebook of its own. One depth plane turns this off."""
+
+
 class DmpSettings(Settings):
     sift: SiftSettings = SiftSettings()
     """The descriptors of the grey image."""
-    shape: SiftSettings | None = None
-    """Descriptors of the depth map too, with their own codebook. One plane turns them off."""
+    shape: ShapeSettings = ShapeSettings()
+    """The descriptors of the depth map."""
     codewords: int = Field(1024, ge=1, le=MOST_WORDS)
     """The size of the codebook."""
     depth_clusters: int | None = Field(None, ge=1, le=MOST_GROUPS)
@@ -102,5 +107,5 @@ class DmpSettings(Settings):
         if planes == 1:
             return cells * self.feature_clusters * self.codewords
         split = planes * sum(side * side for side in self.plane_pyramid)
-        whole = cells * ((self.planes == "beside") + (self.shape is not None))
+        whole = cells * ((self.planes == "beside") + self.shape.enabled)
         return (split + whole) * self.codewords

@@ -33,7 +33,7 @@ def learn_coder(
             return Coder(kind, codebook)
         return Coder(kind, codebook, cluster_descriptors(sample, feature_clusters, share, seed))
 
-    return _remember(shard, f"dmp {kind}coders", (codewords, feature_clusters, seed), learn)
+    return remember(shard, f"dmp {kind}coders", (codewords, feature_clusters, seed), learn)
 
 
 def shard_codes(shard: Shard, coders: Sequence[Coder]) -> list[tuple[Codes, ...]]:
@@ -41,7 +41,7 @@ def shard_codes(shard: Shard, coders: Sequence[Coder]) -> list[tuple[Codes, ...]
 
     def codes(coder: Coder) -> list[Codes]:
         centres = (coder.codebook, coder.feature_centres)
-        return _remember(
+        return remember(
             shard,
             f"dmp {coder.kind}codes",
             tuple(part.cpu().numpy().tobytes() for part in centres if part is not None),
@@ -70,7 +70,7 @@ def _sample(kind: str, shard: Shard, per_frame: int, share: Share, seed: int) ->
     return sample
 
 
-def _remember(shard: Shard, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+def remember(shard: Shard, kind: str, key: Hashable, make: Callable[[], T]) -> T:
     """Keep the few most recently used results of a kind."""
     kept: dict[Hashable, T] = shard.memo.setdefault(kind, {})
     if key not in kept and len(kept) == REMEMBERED:
