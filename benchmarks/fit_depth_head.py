@@ -1,0 +1,130 @@
+"""Fit a small metric depth head on a frozen DINOv2, and save it as a hub-format estimator.
+
+    python benchmarks/fit_depth_head.py DATASET OUT
+
+It sees only the training split. The saved model is then loaded as `depth.estimator` would load it,
+and scored on the test split beside the training split's mean depth map.
+"""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from depthscene.data.dataset import Dataset
+from depthscene.engine.devices import local_device
+from depthscene.engine.estimator import DepthEstimator
+from depthscene.frames import Frame
+from depthscene.numerics.geometry import resize_depth
+
+SIDE, PATCH, BATCH, FARTHEST_M = 224, 14, 16, 10
+
+
+def untrained_estimator(backbone: str) -> tuple[torch.nn.Module, transformers.DPTImageProcessor]:
+    trunk = transformers.Dinov2Backbone.from_pretrained(
+        backbone, out_indices=[3, 6, 9, 12], reshape_hidden_states=False
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=trunk.config,
+        reassemble_hidden_size=trunk.config.hidden_size,
+        depth_estimation_type="metric",
+        max_depth=FARTHEST_M,
+    )
+    model = transformers.DepthAnythingForDepthEstimation(config)
+    for layer in model.modules():  # the library's small initial weights fade through the decoder
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            layer.reset_parameters()
+    model.backbone.load_state_dict(trunk.state_dict())
+    torch.nn.init.constant_(model.head.conv3.bias, -1)  # start near 2.7 m
+    processor = transformers.DPTImageProcessor(
+        size={"height": SIDE, "width": SIDE},
+        keep_aspect_ratio=True,
+        ensure_multiple_of=PATCH,
+        image_mean=[0.485, 0.456, 0.406],
+        image_std=[0.229, 0.224, 0.225],
+    )
+    return model.eval(), processor
+
+
+def read_split(dataset: Dataset, split: str, limit: int | None) -> list[Frame]:
+    rows = dataset.rows(split)
+    rows = rows[:: max(1, len(rows) // (limit or len(rows)))][:limit]
+    with ThreadPoolExecutor() as pool:
+        parts = pool.map(dataset.read_rows, np.array_split(rows, -(-len(rows) // 48)))
+        return [frame for part in parts for frame in part]
+
+
+def depth_maps(frames: list[Frame], size: tuple[int, int]) -> Tensor:
+    return resize_depth(torch.from_numpy(np.stack([frame.depth for frame in frames])), size)
+
+
+def fit(model: torch.nn.Module, pixels: Tensor, depth: Tensor, epochs: int) -> None:
+    pixels, depth = (torch.cat([images, images.flip(-1)]) for images in (pixels, depth))
+    grid = [side // PATCH for side in depth.shape[1:]]
+    half_precision = torch.autocast(depth.device.type, torch.bfloat16, enabled=depth.is_cuda)
+    with torch.no_grad(), half_precision:
+        features = torch.cat(
+            [torch.stack(model.backbone(part).feature_maps, dim=1) for part in pixels.split(64)]
+        )
+    decoder = [*model.neck.parameters(), *model.head.parameters()]
+    optimiser = torch.optim.AdamW(decoder, weight_decay=0.05, fused=True)
+    steps = epochs * -(-len(depth) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
+    for _ in range(epochs):
+        for batch in torch.randperm(len(depth), device=depth.device).split(BATCH):
+            with half_precision:
+                predicted = model.head(model.neck(features[batch].unbind(1), *grid), *grid)
+            truth = depth[batch]
+            error = predicted.float().clamp_min(1e-3).log() - truth.clamp_min(1e-3).log()
+            optimiser.zero_grad()
+            (error.abs() * (truth > 0)).mean().backward()
+            torch.nn.utils.clip_grad_norm_(decoder, 1)
+            optimiser.step()
+            schedule.step()
+
+
+def score(name: str, predicted: Tensor, truth: Tensor) -> str:
+    ratio = (predicted / truth)[truth > 0]
+    close = (torch.maximum(ratio, 1 / ratio) < 1.25).float().mean()
+    return f"{name:<16}{(ratio - 1).abs().mean():>15.3f}{close:>12.1%}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", help="an ingested data set with metric depth of one size")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--backbone", default="facebook/dinov2-small", help="a hub name or folder")
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--frames", type=int, help="use only so many of each split, for a trial")
+    arguments = parser.parse_args()
+    started, device, dataset = time.perf_counter(), local_device(), Dataset.open(arguments.dataset)
+    torch.manual_seed(0)
+
+    model, processor = untrained_estimator(arguments.backbone)
+    train = read_split(dataset, "train", arguments.frames)
+    pixels = torch.cat(
+        [processor(frame.rgb, return_tensors="pt", device=device).pixel_values for frame in train]
+    )
+    size = pixels.shape[2], pixels.shape[3]
+    depth = depth_maps(train, size)
+    fit(model.to(device), pixels.to(device), depth.to(device), arguments.epochs)
+    model.half().save_pretrained(arguments.out)
+    processor.save_pretrained(arguments.out)
+
+    test = read_split(dataset, "test", arguments.frames)
+    truth = depth_maps(test, size)
+    estimated = DepthEstimator.load(str(arguments.out), device)(test)
+    print(f"{len(train)} training and {len(test)} test frames on {device}")
+    print(f"{'':<16}{'relative error':>15}{'within 25%':>12}")
+    print(score("mean depth map", depth.sum(0) / (depth > 0).sum(0).clamp_min(1), truth))
+    print(score("fitted head", depth_maps(estimated, size), truth))
+    print(f"{time.perf_counter() - started:.0f} s; saved to {arguments.out}")
+
+
+if __name__ == "__main__":
+    main()

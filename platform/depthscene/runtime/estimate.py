@@ -1,0 +1,49 @@
+"""Derives a data set whose depth is estimated from its colour images, and caches it."""
+
+from functools import partial
+
+from depthscene.data import schema
+from depthscene.data.dataset import Dataset
+from depthscene.data.writer import DatasetWriter, ShardSink, WrittenShard
+from depthscene.engine.devices import local_device
+from depthscene.engine.estimator import DepthEstimator, depth_kind
+from depthscene.engine.estimator_files import digest, locate, unloadable
+from depthscene.runtime.stages import run_stage
+from depthscene.storage import home
+
+CACHE_VERSION = 1
+
+
+def with_estimated_depth(
+    dataset: Dataset, estimator: str, *, workers: int | None, device: str = "auto"
+) -> Dataset:
+    """The same rows in the same order, with the estimator's depth in place of any other."""
+    weights = digest(locate(estimator))
+    location = home() / "cache" / f"depth-{CACHE_VERSION}-{dataset.fingerprint}-{weights}"
+    if not (location / schema.HEADER).exists():
+        with DatasetWriter(location, shared=True) as writer:
+            shards = run_stage(
+                partial(_ShardEstimator, dataset, writer.sink, estimator, weights, device),
+                dataset.shards(),
+                workers=workers,
+                title="Estimating depth",
+                gpu=device != "cpu",
+                threads=1,  # the model keeps every core busy
+            )
+            origin = dataset.origin | {"estimator": estimator, "estimator_digest": weights}
+            writer.commit(shards, depth_kind(estimator), origin)
+    return Dataset.open(location)
+
+
+class _ShardEstimator:
+    def __init__(
+        self, dataset: Dataset, sink: ShardSink, estimator: str, weights: str, device: str
+    ) -> None:
+        if digest(locate(estimator)) != weights:
+            raise unloadable(estimator, "a worker's copy differs from the driver's")
+        self.dataset, self.sink = dataset, sink
+        self.estimator = DepthEstimator.load(estimator, local_device(device))
+
+    def __call__(self, shard: int) -> WrittenShard:
+        frames = self.estimator(self.dataset.read_shard(shard)[1])
+        return self.sink.write_with_depth(self.dataset, shard, [frame.depth for frame in frames])

@@ -1,0 +1,178 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from scipy.stats import spearmanr
+
+from depthscene.api.datasets import ingest
+from depthscene.data.dataset import Dataset
+from depthscene.data.rooms import write_rooms
+from depthscene.engine.estimator import DepthEstimator, depth_kind
+from depthscene.errors import RunError, UserError
+from depthscene.frames import Frame, Intrinsics
+from depthscene.runtime.estimate import with_estimated_depth
+from geometry.estimators import save_estimator
+
+CPU = torch.device("cpu")
+METRIC = {"depth_estimation_type": "metric", "max_depth": 10}
+
+
+def noise(*size):
+    rgb = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    return Frame(rgb, None, Intrinsics.assumed(*size))
+
+
+def library_prediction(folder, frame):
+    pipeline = transformers.pipeline("depth-estimation", folder, device="cpu")
+    return pipeline(Image.fromarray(frame.rgb))["predicted_depth"].numpy()
+
+
+@pytest.fixture(scope="module")
+def metric(tmp_path_factory):
+    return save_estimator(tmp_path_factory.mktemp("metric"), **METRIC)
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rooms")
+    manifest = write_rooms(folder / "raw", classes=2, rooms_per_class=2, views=2, size=(48, 64))
+    ingest(manifest, folder / "set", depth_unit="mm", workers=0)
+    return Dataset.open(folder / "set")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_metric_depth_is_the_librarys_whatever_the_batch_and_survives_saving(
+    metric, tmp_path, device
+):
+    frames = [noise(48, 64), noise(900, 600), noise(3, 3), noise(1, 2000)]
+    estimator = DepthEstimator.load(metric, torch.device(device))
+    depths = [frame.depth for frame in estimator(frames)]
+    assert [depth.shape for depth in depths] == [(48, 64), (320, 213), (3, 3), (1, 320)]
+    assert depths[0].std() > 0.01
+    np.testing.assert_allclose(depths[0], library_prediction(metric, frames[0]), atol=1e-3)
+    estimator.save(tmp_path)
+    again = DepthEstimator.load(str(tmp_path), torch.device(device))
+    assert again.kind == "metric"
+    np.testing.assert_array_equal(again(frames[:1])[0].depth, depths[0])
+
+
+@pytest.mark.parametrize("family", ["depth_anything", "dpt"])
+def test_relative_disparity_becomes_depth_on_a_common_scale(tmp_path, family):
+    folder, frame = save_estimator(tmp_path, family), noise(48, 64)
+    estimator = DepthEstimator.load(folder, CPU)
+    depth = estimator([frame])[0].depth
+    assert estimator.kind == "relative"
+    assert (depth.min(), depth.max()) == (1, 10)
+    assert spearmanr(depth.ravel(), library_prediction(folder, frame).ravel()).statistic < -0.9
+
+
+def test_zoedepths_padding_is_taken_off(tmp_path):
+    folder = save_estimator(tmp_path, "zoedepth", bottleneck_features=8, num_relative_features=8)
+    frame = noise(48, 64)
+    depth = DepthEstimator.load(folder, CPU)([frame])[0].depth
+    np.testing.assert_allclose(depth, library_prediction(folder, frame), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("config", "kind"),
+    [
+        (transformers.DepthAnythingConfig(), "relative"),
+        (transformers.DepthAnythingConfig(**METRIC), "metric"),
+        (transformers.DPTConfig(), "relative"),
+        (transformers.GLPNConfig(), "metric"),
+        (transformers.ZoeDepthConfig(), "metric"),
+        (transformers.DepthProConfig(use_fov_model=True), "metric"),
+        (transformers.DepthProConfig(use_fov_model=False), "relative"),
+    ],
+)
+def test_the_kind_comes_from_the_config_and_not_the_name(tmp_path, config, kind):
+    config.save_pretrained(tmp_path / "metric")
+    (tmp_path / "metric/model.safetensors").touch()
+    assert depth_kind(str(tmp_path / "metric")) == kind
+
+
+def test_a_hub_name_is_found_in_the_hubs_cache(metric, tmp_path, monkeypatch):
+    repository, revision = tmp_path / "models--lab--depth", "0" * 40
+    shutil.copytree(metric, repository / "snapshots" / revision)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(revision)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert DepthEstimator.load("lab/depth", CPU).kind == "metric"
+    for name in ("lab/other", str(tmp_path / "no/such/folder")):
+        with pytest.raises(UserError, match="not a folder, and could not be fetched"):
+            depth_kind(name)
+
+
+def edit_weights(folder, edit):
+    file = Path(folder) / "model.safetensors"
+    save_file(edit({name: weight.clone() for name, weight in load_file(file).items()}), file)
+
+
+def without_head(weights):
+    return {name: weight for name, weight in weights.items() if not name.startswith("head")}
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"), "pickled weights"),
+        (lambda f: (f / "model.safetensors").write_bytes(b"short"), "cannot be loaded"),
+        (lambda f: edit_weights(f, without_head), "lacks 6 of its weights"),
+        (lambda f: (f / "preprocessor_config.json").unlink(), "image processor"),
+        (lambda f: (f / "config.json").write_text("{"), "config.json"),
+        (lambda f: (f / "config.json").write_text(json.dumps({"model_type": "vit"})), "model_type"),
+    ],
+)
+def test_a_model_that_is_not_whole_is_refused(metric, tmp_path, damage, cause):
+    damage(shutil.copytree(metric, tmp_path / "copy"))
+    with pytest.raises(UserError, match=cause):
+        DepthEstimator.load(str(tmp_path / "copy"), CPU)
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.ray)])
+def test_the_stage_keeps_the_rows_and_gives_the_estimators_depth(
+    dataset, metric, tmp_path, request, workers
+):
+    if workers:
+        request.getfixturevalue("cluster")
+    estimator = shutil.copytree(metric, tmp_path / "estimator")
+    (estimator / "note.json").write_text(str(workers))  # a cache entry of its own
+    derived = with_estimated_depth(dataset, str(estimator), workers=workers)
+    assert (derived.depth, derived.splits) == ("metric", dataset.splits)
+    columns = ["name", "label", "split", "group"]
+    assert derived.index.select(columns).equals(dataset.index.select(columns))
+    expected = DepthEstimator.load(metric, CPU)(dataset.read_rows(range(8)))
+    for frame, wanted in zip(derived.read_rows(range(8)), expected, strict=True):
+        np.testing.assert_array_equal(frame.rgb, wanted.rgb)
+        np.testing.assert_allclose(frame.depth, wanted.depth, atol=1e-3)
+
+
+def test_the_cache_follows_the_weights_and_holds_only_whole_entries(dataset, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPTHSCENE_HOME", str(tmp_path / "home"))
+    folder = save_estimator(tmp_path / "estimator", **METRIC)
+
+    def estimate(estimator=folder):
+        return with_estimated_depth(dataset, str(estimator), workers=0)
+
+    with ThreadPoolExecutor(2) as pool:
+        first, rival = pool.map(estimate, [folder] * 2)
+    assert len(first.read_rows(range(8))) == len(rival.read_rows(range(8))) == 8
+    assert estimate(shutil.copytree(folder, tmp_path / "moved")).folder in (
+        first.folder,
+        rival.folder,
+    )
+
+    edit_weights(folder, lambda weights: weights | {"head.conv3.bias": torch.tensor([np.nan])})
+    with pytest.raises(RunError, match="not finite"):
+        estimate()
+    assert len(list((tmp_path / "home/cache").iterdir())) == 1
+    edit_weights(folder, lambda weights: weights | {"head.conv3.bias": torch.ones(1)})
+    assert estimate().fingerprint != first.fingerprint
