@@ -1,0 +1,97 @@
+"""Runs the mirror in a thread, so that neither MLflow's start-up nor an outage delays training."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from depthscene.engine.runs import Run
+from depthscene.tracking.links import read_link, update_link
+from depthscene.tracking.store import Store
+
+if TYPE_CHECKING:
+    from depthscene.tracking.mirror import Mirror
+
+SECONDS_BETWEEN_SENDS = 1.0
+SECONDS_AFTER_A_FAILURE = 3.0
+PATIENCE_S = 2.0
+"""For the last send after an interrupt or in an outage. `ray job stop` allows 3 s."""
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def mirrored(run: Run) -> Iterator[None]:
+    """MLflow follows the run's folder during the block, and is brought level at its end."""
+    sender = _Sender(run, Store.configured())
+    sender.start()
+    interrupted = False
+    try:
+        yield
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        sender.finish(hurry=interrupted)
+
+
+def catch_up(run: Run) -> None:
+    """Send what an outage kept back. It costs one small read where nothing was."""
+    behind = read_link(run, Store.configured()).get("behind")
+    if behind and run.record()["status"] != "running":
+        with mirrored(run):
+            pass
+
+
+class _Sender(threading.Thread):
+    def __init__(self, run: Run, store: Store) -> None:
+        super().__init__(name="mlflow-mirror", daemon=True)
+        self.followed, self.store = run, store
+        self.mirror: Mirror | None = None
+        self.finishing = threading.Event()
+        self.failing = self.level = False
+
+    def run(self) -> None:
+        while True:
+            last = self.finishing.is_set()
+            self._send(last)
+            if last:
+                return
+            self.finishing.wait(SECONDS_AFTER_A_FAILURE if self.failing else SECONDS_BETWEEN_SENDS)
+
+    def finish(self, hurry: bool) -> None:
+        self.finishing.set()
+        self.join(PATIENCE_S)
+        while self.is_alive() and not (hurry or self.failing):
+            self.join(0.1)
+        if not self.level:
+            log.warning(
+                "MLflow at %s does not have all of this run yet. Nothing is lost: "
+                "`depthscene resume %s` sends the rest.",
+                self.store,
+                self.followed.folder,
+            )
+
+    def _send(self, last: bool) -> None:
+        try:
+            if not self.mirror:
+                update_link(self.followed, self.store, behind=True)
+                from depthscene.tracking.mirror import Mirror
+
+                self.mirror = Mirror(self.followed, self.store)
+            if self.failing:
+                log.info("MLflow at %s is back.", self.store)
+                self.failing = False
+            self.mirror.send()
+            if last:
+                update_link(self.followed, self.store, behind=False)
+                self.level = True
+        except Exception as error:  # whatever the cause, the run goes on and its folder is whole
+            if not self.failing:
+                cause = self.store.without_secrets(str(error))[:300]
+                log.warning(
+                    "Could not write to MLflow at %s, and will retry: %s", self.store, cause
+                )
+            # How much arrived is unknown, so the next try asks MLflow afresh.
+            self.failing, self.mirror = True, None

@@ -1,0 +1,57 @@
+"""A run's mlflow.json: its id in each store that mirrors it, and whether that store lags behind."""
+
+from typing import Any
+
+from depthscene.engine.runs import Run
+from depthscene.errors import UserError
+from depthscene.storage import home, read_versioned
+from depthscene.tracking.store import Store
+
+FORMAT_VERSION = 1
+FILE = "mlflow.json"
+FOLDER_TAG = "depthscene.folder"
+
+
+def read_link(run: Run, store: Store) -> dict[str, Any]:
+    return _links(run).get(str(store), {})
+
+
+def update_link(run: Run, store: Store, **fields: Any) -> None:
+    links = _links(run)
+    links[str(store)] = links.get(str(store), {}) | fields
+    (run.folder / FILE).write_json({"format_version": FORMAT_VERSION, "stores": links})
+
+
+def run_id(run: Run) -> str | None:
+    """None until the configured store has been reached."""
+    return read_link(run, Store.configured()).get("run_id")
+
+
+def find_run(mlflow_run_id: str) -> Run | None:
+    """Looks under the home first, which needs no server."""
+    for run in map(Run, (home() / "runs").children()):
+        if any(link.get("run_id") == mlflow_run_id for link in _links(run).values()):
+            return run
+    store = Store.configured()
+    try:
+        tags = store.client().get_run(mlflow_run_id).data.tags
+    except Exception as error:
+        if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        raise UserError(
+            f"Could not ask MLflow at {store} for the run {mlflow_run_id}: "
+            f"{store.without_secrets(str(error))}\nName the run by its folder instead."
+        ) from None
+    if parent := tags.get("mlflow.parentRunId"):
+        raise UserError(
+            f"{mlflow_run_id} is one trial of a search, which keeps only its best model. "
+            f"Name the search instead: {parent}"
+        )
+    return Run.find(tags[FOLDER_TAG]) if FOLDER_TAG in tags else None
+
+
+def _links(run: Run) -> dict[str, dict[str, Any]]:
+    try:
+        return dict(read_versioned(run.folder / FILE, "MLflow link", FORMAT_VERSION)["stores"])
+    except (UserError, NotADirectoryError):  # the next mirror finds its run again, by a tag
+        return {}
