@@ -91,13 +91,15 @@ def surface_normals(depth: Tensor, intrinsics: Tensor, radius: int, stride: int 
 
 def _window_sums_by_convolution(terms: Terms, radius: int, stride: int, axis: int) -> Tensor:
     """One launch. A depthwise convolution runs in full float32, whatever the TF32 switches say."""
-    stacked = torch.stack([images for images, _ in terms], dim=1)
-    offsets = torch.arange(-radius, radius + 1, dtype=stacked.dtype, device=stacked.device)
+    # Every image is a channel, so that each term's sums come out contiguous.
+    channels = torch.cat([images for images, _ in terms])
+    offsets = torch.arange(-radius, radius + 1, dtype=channels.dtype, device=channels.device)
     powers = (torch.ones_like(offsets), offsets, offsets * offsets)
-    taps = torch.stack([powers[power] for _, power in terms])[:, None].unsqueeze(4 - axis)
+    taps = torch.cat([powers[power].expand(len(images), 1, -1) for images, power in terms])
     strides, padding = ((stride, 1), (radius, 0)) if axis == 1 else ((1, stride), (0, radius))
-    with torch.autocast(stacked.device.type, enabled=False):
-        return F.conv2d(stacked, taps, None, strides, padding, groups=len(terms)).transpose(0, 1)
+    with torch.autocast(channels.device.type, enabled=False):
+        sums = F.conv2d(channels, taps.unsqueeze(4 - axis), None, strides, padding, 1, len(taps))
+    return sums.unflatten(0, (len(terms), -1))
 
 
 def _window_sums_by_shifts(terms: Terms, radius: int, stride: int, axis: int) -> Tensor:

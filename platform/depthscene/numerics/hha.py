@@ -86,9 +86,9 @@ def _encode(depth: Tensor, intrinsics: Tensor, *, radii: tuple[int, int]) -> Ten
 
     columns, rows = pixel_offsets(depth, intrinsics)
     fx, fy = intrinsics[:, :2, None, None].unbind(1)
-    # Holes come out as NaN or infinite, here and in the height.
     drop_cm = (100 * gx / fx * columns + 100 * (gy / fy * rows + gz)).div_(inverse)
-    floor_cm = _floor_drop(drop_cm.nan_to_num_(-1e9, -1e9, -1e9), run=angle_radius + 2)
+    drop_cm.nan_to_num_(-1e9, -1e9, -1e9)  # a hole is never the floor
+    floor_cm = _floor_drop(drop_cm, run=angle_radius + 2)
     height = drop_cm.neg_().add_(floor_cm)
 
     nx, ny, nz = surface_normals(depth, intrinsics, angle_radius).unbind(1)
@@ -118,7 +118,7 @@ def _floor_drop(drop_cm: Tensor, run: int) -> Tensor:
     for shifted in others:
         reached.clamp_max_(shifted)
     lowest = reached.amax((1, 2), keepdim=True)
-    return torch.where(lowest < LEAST_CAMERA_HEIGHT_CM, ASSUMED_CAMERA_HEIGHT_CM, lowest)
+    return lowest.masked_fill_(lowest < LEAST_CAMERA_HEIGHT_CM, ASSUMED_CAMERA_HEIGHT_CM)
 
 
 def _as_slice(indices: list[int]) -> slice | list[int]:
