@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import cv2
 import numpy as np
@@ -53,18 +53,23 @@ def seconds(work: Callable[[], object]) -> float:
 def speed(manifest: Path, workers: int | None, scratch: Path) -> None:
     rows = read_rows(manifest)
     cv2.setNumThreads(1)
-    store = partial(ingest, manifest, depth_unit="mm", overwrite=True)
+    written: dict[int | None, str] = {}
+
+    def store(workers: int | None) -> None:
+        target = mkdtemp(dir=scratch)
+        written[workers] = ingest(manifest, target, depth_unit="mm", workers=workers).dataset
+
     contenders = {
         "Decode once (OpenCV)": partial(decode_once, rows),
-        "Ingest, in this process": partial(store, scratch / "threads", workers=0),
+        "Ingest, in this process": partial(store, 0),
     }
     if workers != 0:
-        contenders["Ingest, Ray"] = partial(store, scratch / "ray", workers=workers)
+        contenders["Ingest, Ray"] = partial(store, workers)
     decode_once(rows)  # fills the page cache for all
     times = {name: [seconds(work) for _ in range(4)] for name, work in contenders.items()}
 
-    dataset = Dataset.open(scratch / "threads")
-    assert workers == 0 or Dataset.open(scratch / "ray").fingerprint == dataset.fingerprint
+    dataset = Dataset.open(written[0])
+    assert Dataset.open(written[workers]).fingerprint == dataset.fingerprint
     sample = range(0, len(rows), 50)
     for row, frame in zip(sample, dataset.read_rows(sample), strict=True):
         colour, depth = decode(rows[row])

@@ -105,6 +105,16 @@ def test_exif_turns_colour_depth_and_camera_together(orientation, format):
         assert (fx, fy) == ((40, 30) if orientation > 4 else (30, 40))
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_jpeg_decodes_as_pillow_would_and_a_cut_one_is_refused(orientation):
+    options = {"exif": tagged(orientation), "progressive": orientation % 2}
+    jpeg = encoded(colour(0, (48, 64)), "JPEG", **options)
+    expected = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg))), int)
+    assert np.abs(read_frame(jpeg).rgb - expected).max() <= 1
+    with pytest.raises(UserError, match="truncated"):
+        read_frame(jpeg[: -30 * orientation])
+
+
 def test_a_turned_jpeg_is_stored_as_it_is_read_and_upright_depth_is_left_alone(tmp_path):
     rgb = save(tmp_path / "source/a/1.jpg", colour(0), exif=tagged(6))
     depth = save(tmp_path / "source/a/1.png", millimetres(0, (16, 12)))

@@ -161,3 +161,28 @@ def test_the_command_prints_json_and_refuses_with_status_2(tmp_path):
     printed = json.loads(subprocess.check_output([*command, "--depth-unit", "mm", "--json"]))
     assert (printed["classes"], printed["splits"]) == (["café", "office"], {"train": 4, "test": 2})
     assert 2.5 < printed["median_depth_m"] < 3
+
+
+def test_oversized_input_is_refused_under_a_memory_cap(tmp_path):
+    save(tmp_path / "huge/a/1.png", Image.new("1", (13_000, 13_000)))
+    save(tmp_path / "long.csv", b"rgb,label\n" + b"a.png,b\n" * 5_000_000)
+    script = """
+import resource, psutil, pytest
+from depthscene.api.datasets import UserError, ingest
+import depthscene.runtime.ingest
+cap = psutil.Process().memory_info().data + (400 << 20)
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+for source in ("huge", "long.csv"):
+    with pytest.raises(UserError, match="the limit of"):
+        ingest(source, "set", workers=0)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.ray
+def test_ray_workers_write_the_same_data_set_and_report_faults(tmp_path, cluster):
+    rows = write_frames(tmp_path)
+    expected = ingested(write_manifest(tmp_path, rows), tmp_path / "local", depth_unit="mm")
+    manifest = write_manifest(tmp_path, [*rows, ["gone.jpg", "", "office", "val", "x"]])
+    summary = ingest(manifest, tmp_path / "ray", depth_unit="mm", skip_bad=True, workers=1)
+    assert (summary.fingerprint, summary.skipped) == (expected.fingerprint, 1)

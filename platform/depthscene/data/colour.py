@@ -4,6 +4,7 @@ import hashlib
 import io
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, JpegImagePlugin
@@ -29,7 +30,14 @@ def decode_colour(content: bytes) -> tuple[NDArray[np.uint8], int]:
                 "has one channel of 16 bits or more, like a depth map, where a colour image "
                 "is expected. Check that colour and depth are not swapped."
             )
+        if image.format == "PNG":
+            image.load()  # its orientation may follow its pixels
         orientation = orientation_of(image)
+        if isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB":
+            # The same pixels in half the time. Where OpenCV fails, Pillow goes on to say why.
+            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+            if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is not None:
+                return np.ascontiguousarray(TURNS[orientation].pixels(pixels)), orientation
         ImageOps.exif_transpose(image, in_place=True)
         if image.has_transparency_data:
             image = image.convert("RGBA")

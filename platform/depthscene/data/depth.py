@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps, JpegImagePlugin
@@ -89,6 +90,12 @@ def decode_depth(content: bytes, units_per_metre: float) -> DepthMap:
             kind = "8-bit" if image.mode in ("1", "L", "LA") else "colourised (it has colours)"
             raise BadFileError(f"is {kind}, so it is a picture of depth, not depth. {_WANTED}")
         upright = orientation_of(image) != UPRIGHT
+        if image.format == "PNG" and not upright:
+            # Unlike Pillow, OpenCV checks the pixels' CRCs and lets other threads run throughout.
+            values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
+            if values is None:
+                raise BadFileError("is truncated or damaged. Copy it again.")
+            return depth_from_array(values, units_per_metre)
         ImageOps.exif_transpose(image, in_place=True)
         return depth_from_array(np.asarray(image), units_per_metre, upright)
 

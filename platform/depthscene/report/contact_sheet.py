@@ -53,7 +53,7 @@ def contact_sheet(dataset: Dataset) -> bytes:
         label = "Depth (m)" if dataset.depth == "metric" else "Relative depth"
         figure.colorbar(colours, ax=grid, location="bottom", label=label, aspect=90, fraction=0.02)
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100)
+    figure.savefig(buffer, format="png", dpi=100, bbox_inches="tight")
     return buffer.getvalue()
 
 

@@ -138,6 +138,8 @@ def _entry(row: dict[str, str], locate: "_Locator") -> Entry:
         raise UserError(f"its {blank[0]} is empty.")
     if broken := [name for name in COLUMNS if "\n" in row.get(name, "")]:
         raise UserError(f"its {broken[0]} runs over several lines. Is a quotation mark left open?")
+    if re.search(r"[\x00-\x08\x0b-\x1f\u200b\ufeff]", row["label"]):
+        raise UserError(f"its label {row['label']!r} holds an invisible character. Remove it.")
     split = row.get("split", "")
     if split and folded(split) not in SPLIT_NAMES:
         raise UserError(f"the split {split!r} is unknown. Use train, val or test.")
