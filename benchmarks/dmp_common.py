@@ -1,0 +1,54 @@
+"""What the DMP benchmarks share: the product's encoder and learner, with no run folder or cache."""
+
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from depthscene.contracts import Learner, Method, World
+from depthscene.data.dataset import Dataset
+from depthscene.engine.blocks import join
+from depthscene.engine.devices import local_device
+from depthscene.engine.partition import labels_and_groups
+from depthscene.engine.shards import ResidentShard
+from depthscene.numerics.metrics import class_accuracies, confusion_matrix
+from depthscene.runtime.stages import run_stage
+
+
+def encoded_split(dataset: Dataset, split: str, method: Method) -> ResidentShard:
+    encoder, device = method.encoder(pretrained=False), local_device()
+    blocks = run_stage(
+        lambda: lambda shard: encoder.prepare(dataset.read_shard(shard)[1], device),
+        dataset.shards(split),
+        workers=0,
+        title="Encoding",
+        threads=torch.get_num_threads(),
+    )
+    rows = dataset.rows(split)
+    return ResidentShard(join(blocks), rows, *labels_and_groups(dataset, rows))
+
+
+def fitted(method: Method, shard: ResidentShard, classes: int, seed: int) -> Learner:
+    learner = method.learner(shard, classes, World(shard.device), seed)
+    learner.advance(0)
+    return learner
+
+
+def mean_class_percent(labels: np.ndarray, scores: torch.Tensor) -> float:
+    confusion = confusion_matrix(labels, scores.argmax(1).cpu().numpy(), scores.shape[1])
+    return 100 * float(np.nanmean(class_accuracies(confusion)))
+
+
+def mean_and_spread(values: Sequence[float]) -> str:
+    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{spread}"
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells: object) -> None:
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
