@@ -27,7 +27,7 @@ SIDE, PATCH, BATCH, FARTHEST_M = 224, 14, 16, 10
 
 def untrained_estimator(backbone: str) -> tuple[torch.nn.Module, transformers.DPTImageProcessor]:
     trunk = transformers.Dinov2Backbone.from_pretrained(
-        backbone, out_indices=[3, 6, 9, 12], reshape_hidden_states=False
+        backbone, out_indices=[3, 6, 9, 12], reshape_hidden_states=False, dtype=torch.float32
     )
     config = transformers.DepthAnythingConfig(
         backbone_config=trunk.config,

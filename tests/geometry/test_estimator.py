@@ -1,6 +1,10 @@
 import json
 import shutil
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +15,16 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from scipy.stats import spearmanr
 
+import depthscene
 from depthscene.api.datasets import ingest
 from depthscene.data.dataset import Dataset
 from depthscene.data.rooms import write_rooms
+from depthscene.engine.bundle import Bundle
 from depthscene.engine.estimator import DepthEstimator, depth_kind
 from depthscene.errors import RunError, UserError
 from depthscene.frames import Frame, Intrinsics
 from depthscene.runtime.estimate import with_estimated_depth
+from depthscene.storage import Location
 from geometry.estimators import save_estimator
 
 CPU = torch.device("cpu")
@@ -42,7 +49,7 @@ def metric(tmp_path_factory):
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rooms")
-    manifest = write_rooms(folder / "raw", classes=2, rooms_per_class=2, views=2, size=(48, 64))
+    manifest = write_rooms(folder / "raw", classes=2, rooms_per_class=4, views=1, size=(48, 64))
     ingest(manifest, folder / "set", depth_unit="mm", workers=0)
     return Dataset.open(folder / "set")
 
@@ -176,3 +183,44 @@ def test_the_cache_follows_the_weights_and_holds_only_whole_entries(dataset, tmp
     assert len(list((tmp_path / "home/cache").iterdir())) == 1
     edit_weights(folder, lambda weights: weights | {"head.conv3.bias": torch.ones(1)})
     assert estimate().fingerprint != first.fingerprint
+
+
+def test_a_bundle_predicts_from_colour_alone_once_its_estimator_is_gone(dataset, metric, tmp_path):
+    estimator = shutil.copytree(metric, tmp_path / "estimator")
+    settings = {"method.codewords": 8, "method.depth_clusters": 2, "method.svm_c": 1}
+    settings |= {"depth.estimator": str(estimator), "scaling.workers": 0}
+    run = depthscene.train("dmp", str(dataset.location), settings).run
+    shutil.rmtree(estimator)
+    bundle, frames = Bundle.load(Location.of(run) / "bundle", CPU), dataset.read_rows(range(2))
+    colour_only = [replace(frame, depth=None) for frame in frames]
+    np.testing.assert_array_equal(bundle.scores(colour_only), bundle.scores(frames))
+    without_estimator = replace(bundle, estimator=None)
+    assert not np.allclose(without_estimator.scores(colour_only), bundle.scores(colour_only))
+
+
+def test_relative_depth_is_refused_for_hha(dataset, tmp_path):
+    settings = {"depth.estimator": save_estimator(tmp_path), "scaling.workers": 0}
+    with pytest.raises(UserError, match="relative depth"):
+        depthscene.train("acm-tiny", str(dataset.location), settings)
+
+
+KILLED_AFTER_ONE_SHARD = """
+import os, signal, sys
+from depthscene.data.dataset import Dataset
+from depthscene.data.writer import ShardSink
+from depthscene.runtime.estimate import with_estimated_depth
+
+write = ShardSink.write
+ShardSink.write = lambda *args: (write(*args), os.kill(os.getpid(), signal.SIGKILL))
+with_estimated_depth(Dataset.open(sys.argv[1]), sys.argv[2], workers=0)
+"""
+
+
+def test_a_killed_stage_leaves_nothing_that_is_read(dataset, metric, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPTHSCENE_HOME", str(tmp_path))
+    command = [sys.executable, "-c", KILLED_AFTER_ONE_SHARD, str(dataset.location), metric]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    [orphan] = tmp_path.rglob("*.parquet")
+    derived = with_estimated_depth(dataset, metric, workers=0)
+    assert derived.folder != orphan.parent.name
+    assert len(derived.read_rows(range(8))) == 8

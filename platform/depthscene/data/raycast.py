@@ -91,7 +91,7 @@ def render(
     measured = depth + 3e-4 * depth * depth * random.standard_normal(size, dtype=np.float32)
     occluded = np.diff(depth, append=depth[:, -1:]) < -OCCLUSION_STEP_M
     measured[glass | occluded | (random.random(size) < 0.001)] = 0
-    return rgb.clip(0, 255).astype(np.uint8), measured
+    return rgb.clip(0, 255).astype(np.uint8), measured.astype(np.float32)
 
 
 def _trace(
