@@ -1,6 +1,6 @@
 """Pairs a second in ACM training at batch 64: three usual loops beside depthscene's.
 
-    python benchmarks/training.py DATASET [--backbones alexnet resnet18] [--loops expert product]
+python benchmarks/training.py DATASET [--backbones alexnet resnet18] [--loops expert product]
 """
 
 import argparse
@@ -41,7 +41,9 @@ def stock_epoch(backbone: str, batches: Callable[[], Pairs], bf16: bool, expert:
 
     def epoch() -> None:
         for rgb, depth, labels in batches():
-            rgb, depth = (x.to(DEVICE, non_blocking=True, memory_format=layout) for x in (rgb, depth))
+            rgb, depth = (
+                x.to(DEVICE, non_blocking=True, memory_format=layout) for x in (rgb, depth)
+            )
             with torch.autocast(DEVICE.type, torch.bfloat16, bf16):
                 loss = model(rgb, depth, labels.to(DEVICE, non_blocking=True))
             optimiser.zero_grad()
@@ -68,7 +70,7 @@ class Files(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor, int]:
         images = [Image.open(self.folder / f"{index}.{kind}") for kind in ("jpg", "png")]
-        pair = self.crop([v2.functional.pil_to_tensor(self.resize(image)) for image in images])
+        pair = self.crop(torch.stack([v2.functional.pil_to_tensor(self.resize(i)) for i in images]))
         return NORMALISE(pair[0]), NORMALISE(pair[1]), self.labels[index]
 
 

@@ -75,8 +75,8 @@ def _pretrained(name: str, side: int, weights: str, version: str) -> nn.Module:
 def _read_checkpoint(file: Path) -> dict[str, Tensor]:
     if file.suffix == ".safetensors":
         return load_file(file)
-    # Places365's are Python 2 pickles of models that were wrapped in DataParallel.
-    content = torch.load(file, map_location="cpu", weights_only=True, encoding="latin1")
+    # Places365's models were wrapped in DataParallel, which adds "module." to their keys.
+    content = torch.load(file, map_location="cpu", weights_only=True)
     state = content.get("state_dict", content)
     return {key.replace("module.", ""): value for key, value in state.items()}
 

@@ -120,9 +120,10 @@ class AcmModel(Model):
     def _local_features(self, streams: Streams) -> Tensor:
         count, score = self.settings.graph_nodes, self.settings.node_score
         nodes = [
-            gather_nodes(cells, select_nodes(cells, count, score)) for cells, _ in streams.values()
+            gather_nodes(cells, select_nodes(cells, count, score)).float()
+            for cells, _ in streams.values()
         ]
-        outputs_BVF = self.graph(torch.cat(nodes, 1).float())
+        outputs_BVF = self.graph(torch.cat(nodes, 1))
         if self.settings.readout == "mean":
             outputs_BVF = outputs_BVF.unflatten(1, (-1, count)).mean(2)
         return self.dropout(outputs_BVF.flatten(1))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from depthscene.errors import UserError
-from depthscene.methods.acm.backbones import build_backbone
+from depthscene.methods.acm.backbones import BUILT_IN, build_backbone
 from depthscene.methods.acm.settings import AcmSettings
 
 IMAGENET_STATISTICS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -49,7 +49,7 @@ class Trunk(nn.Module):
             from timm.layers import DropPath
 
             for i, block in enumerate(trunk.network.blocks):
-                rate = settings.drop_path * i / (len(trunk.network.blocks) - 1)
+                rate = settings.drop_path
                 block.drop_path1, block.drop_path2 = DropPath(rate), DropPath(rate)
         return trunk
 
@@ -105,8 +105,10 @@ def trunk_shape(settings: AcmSettings) -> TrunkShape:
 
 @cache
 def _measure(backbone: str, side: int, pool: bool, layers: int) -> TrunkShape:
+    # Meta tensors spare a large network's arithmetic, but take a second to import.
+    device = torch.device("cpu" if backbone in BUILT_IN else "meta")
     try:
-        with torch.random.fork_rng(devices=[]), torch.device("meta"):
+        with torch.random.fork_rng(devices=[]), torch.no_grad(), device:
             trunk = Trunk(backbone, side, pool, layers, "random").eval()
             cells, summary = trunk(torch.empty(1, 3, side, side))
     except (RuntimeError, AssertionError) as error:
