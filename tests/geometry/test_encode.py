@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from depthscene.api.encoding import encode
+from depthscene import encode
 from depthscene.cli import app
 from depthscene.errors import UserError
 from depthscene.numerics.hha import hha

@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from depthscene.engine.estimator_files import Kind, Prediction, locate, read_prediction, unloadable
+from depthscene.engine.full_precision import full_precision
 from depthscene.errors import RunError
 from depthscene.frames import Frame
 
@@ -72,7 +73,7 @@ class DepthEstimator:
     def __call__(self, frames: Sequence[Frame]) -> list[Frame]:
         """The same frames with estimated depth. Each runs alone, so none affects another."""
         # In full float32, so that training and every later prediction see the same depth.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with full_precision(self.model.device):
             return [replace(frame, depth=self._estimate(frame.rgb)) for frame in frames]
 
     def _estimate(self, rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
