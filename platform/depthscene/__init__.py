@@ -9,6 +9,7 @@ from depthscene.api.encoding import encode
 from depthscene.api.evaluation import evaluate
 from depthscene.api.exporting import export
 from depthscene.api.predicting import load, predict
+from depthscene.api.resuming import resume
 from depthscene.api.searching import trainable, tune
 from depthscene.api.serving import serve
 from depthscene.api.training import train
@@ -25,6 +26,7 @@ __all__ = [
     "inspect",
     "load",
     "predict",
+    "resume",
     "serve",
     "train",
     "trainable",

@@ -1,5 +1,6 @@
 """A search's trials. Each is one file in the run's folder, and they are all that `resume` needs."""
 
+import time
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from depthscene.engine.runs import Run
 from depthscene.storage import Location, read_versioned
 
 FORMAT_VERSION = 1
+OBJECTIVE = "mean_class_accuracy"
 
 Status = Literal["running", "finished", "pruned", "failed"]
 
@@ -27,6 +29,10 @@ class Trial:
 
     def save(self, run: Run) -> None:
         trial_file(run, self.number).write_json({"format_version": FORMAT_VERSION} | asdict(self))
+
+    def end(self, run: Run, status: Status, error: str | None = None) -> None:
+        self.status, self.error, self.ended = status, error, time.time()
+        self.save(run)
 
     @classmethod
     def load(cls, run: Run, number: int) -> "Trial":

@@ -1,0 +1,113 @@
+"""Search for the best settings."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from depthscene.results import Training
+
+if TYPE_CHECKING:
+    from depthscene.config import Experiment
+    from depthscene.data.dataset import Dataset
+    from depthscene.engine.runs import Run
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    number: int
+    settings: dict[str, Any]
+    """The searched settings, by dotted path."""
+    status: str
+    """`finished`, `pruned` or `failed`."""
+    score: float | None
+    """Validation mean-class accuracy when the trial ended. None if it failed."""
+    rounds: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Tuning(Training):
+    """The fields of `Training` describe the best model."""
+
+    trials: list[TrialResult]
+    best_trial: int
+    recipe: str
+    """A YAML file that trains the best settings again."""
+
+
+def tune(
+    recipe: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Tuning:
+    """Search a recipe's settings on validation data, then fit the best on all of train.
+
+    `settings` are as for `train`, with the search's own, as in `{"search.trials": 40}`.
+    """
+    from depthscene import config
+    from depthscene.api.lifecycle import command_line, recipe_name
+    from depthscene.data.dataset import Dataset
+    from depthscene.engine.runs import Run
+    from depthscene.engine.space import with_checked_space
+    from depthscene.runtime.search.drive import check_search_resources
+
+    overrides = config.flatten({**({"data": data} if data else {}), **(settings or {})})
+    experiment = config.load(recipe, overrides)
+    if "refit" not in experiment.validation.model_fields_set:
+        experiment = config.with_settings(experiment, {"validation.refit": True})
+    dataset = Dataset.open(experiment.data)
+    experiment = with_checked_space(experiment, dataset, fixed=overrides)
+    check_search_resources(experiment)
+    command = command_line("search", recipe, overrides)
+    run = Run.create(experiment, recipe_name(recipe), "search", dataset.fingerprint, command)
+    return continue_search(run, dataset)
+
+
+def continue_search(run: "Run", dataset: "Dataset | None" = None) -> Tuning:
+    """Run the trials that a search has left, and whatever follows them."""
+    from depthscene.api.lifecycle import supervised
+    from depthscene.data.dataset import Dataset
+    from depthscene.runtime.search.drive import complete_search
+
+    dataset = dataset or Dataset.open(run.experiment().data)
+    with supervised(run):
+        complete_search(run, dataset)
+    return tuning_result(run)
+
+
+def tuning_result(run: "Run") -> Tuning:
+    from depthscene.api.lifecycle import training_result
+    from depthscene.engine.trials import read_trials
+
+    trials = [
+        TrialResult(t.number, t.settings, t.status, t.score, len(t.history), t.error)
+        for t in read_trials(run)
+    ]
+    return Tuning(
+        **vars(training_result(run)),
+        trials=trials,
+        best_trial=run.record()["best_trial"],
+        recipe=str(run.folder / "best.yaml"),
+    )
+
+
+def trainable(
+    recipe: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Callable[[dict[str, Any]], None]:
+    """A function for your own `ray.tune.Tuner`, whose config holds settings by dotted path.
+
+    It reports `mean_class_accuracy` on validation data, and the other figures, after each round.
+    The data is encoded before this returns.
+    """
+    from depthscene import config
+    from depthscene.data.dataset import Dataset
+    from depthscene.engine.preflight import preflight
+    from depthscene.runtime.search.trainable import reporting_trainable
+
+    overrides = {**({"data": data} if data else {}), **(settings or {})}
+    experiment: Experiment = config.load(recipe, overrides)
+    dataset = Dataset.open(experiment.data)
+    return reporting_trainable(preflight(experiment, dataset), dataset)

@@ -1,0 +1,30 @@
+"""Makes a search's run stand for its best trial, as if `train` had just validated it."""
+
+from dataclasses import replace
+
+import yaml
+
+from depthscene.config import Experiment
+from depthscene.engine.checkpoints import Checkpoint
+from depthscene.engine.predictions import Predictions
+from depthscene.engine.runs import Run
+from depthscene.engine.trials import Trial, trial_file
+from depthscene.numerics.metrics import fit_temperature
+
+
+def adopt(run: Run, trial: Trial, experiment: Experiment) -> None:
+    """run.json is written last: until then, a resumed search does this again."""
+    settings = experiment.model_dump(mode="json")
+    recipe = {key: value for key, value in settings.items() if key not in ("name", "search")}
+    heading = f"# Trial {trial.number} of the search {run.name}\n"
+    (run.folder / "best.yaml").write_bytes(
+        (heading + yaml.safe_dump(recipe, sort_keys=False)).encode()
+    )
+    predictions = Predictions.load(trial_file(run, trial.number, "parquet"))
+    temperature = fit_temperature(predictions.scores, predictions.labels)
+    replace(predictions, scores=predictions.scores / temperature).save(run.validation)
+    (run.folder / "calibration.json").write_json({"temperature": temperature})
+    run.write_history(trial.history)
+    if experiment.validation.refit:
+        Checkpoint("refit").save(run.checkpoints, experiment.checkpoints.keep)
+    run.update(settings=settings, best_trial=trial.number)

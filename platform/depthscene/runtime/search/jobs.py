@@ -1,0 +1,73 @@
+"""The units of work that a search hands to its own process or to a Tune actor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+
+from depthscene.contracts import World
+from depthscene.engine.blocks import Blocks
+from depthscene.engine.devices import local_device
+from depthscene.engine.runs import Run
+from depthscene.engine.training import train_run
+from depthscene.engine.trial_fit import TrialFit, forget_shards
+from depthscene.engine.trials import Trial
+from depthscene.errors import RunError, UserError
+
+if TYPE_CHECKING:
+    from depthscene.runtime.search.placement import Placement
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    fit: TrialFit
+
+    def __call__(self, placement: "Placement | None") -> None:
+        """A failure is recorded. Raising it would cost the actor and all that it keeps."""
+        run, number = self.fit.run, self.fit.number
+        if Trial.load(run, number).status != "running":  # Tune's retry, after a lost actor
+            return
+        try:
+            self._execute(self.fit, placement)
+        except Exception as error:
+            if placement and placement.shares_gpu and "out of memory" in str(error):
+                return  # still running, so the driver gives it a whole GPU
+            Trial.load(run, number).end(run, "failed", describe(error))
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # raises if a fault has made this process useless
+
+    def _execute(self, work: Callable[[World], None], placement: "Placement | None") -> None:
+        scaling = self.fit.experiment.scaling
+        if placement and placement.allocation.workers > 1:
+            from depthscene.runtime.workers import run_on_workers
+
+            run_on_workers(work, placement.allocation, self.fit.run.folder, scaling.max_failures)
+        else:
+            work(_lone_world(scaling.device, placement))
+
+
+@dataclass(frozen=True)
+class RefitJob:
+    """The winner's final fit, on a warm actor: a new worker would take seconds to start."""
+
+    run: Run
+    blocks: Blocks
+
+    def __call__(self, placement: "Placement | None") -> None:
+        forget_shards()
+        train_run(
+            self.run, self.blocks, _lone_world(self.run.experiment().scaling.device, placement)
+        )
+
+
+def describe(error: BaseException) -> str:
+    ours = isinstance(error, UserError | RunError)
+    return str(error) if ours else f"{type(error).__name__}: {error}"
+
+
+def _lone_world(device: str, placement: "Placement | None") -> World:
+    if placement:
+        torch.set_num_threads(placement.allocation.threads)
+        device = "cuda" if placement.allocation.gpus else "cpu"
+    return World(local_device(device))

@@ -1,0 +1,35 @@
+"""A trial as a plain Tune function, for a search that the user sets up."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ray import tune
+
+from depthscene.config import Experiment
+from depthscene.contracts import World
+from depthscene.data.dataset import Dataset
+from depthscene.engine.blocks import Blocks
+from depthscene.engine.devices import local_device
+from depthscene.engine.space import experiment_at
+from depthscene.engine.trial_fit import validation_rounds
+from depthscene.errors import UserError
+from depthscene.runtime.cluster import connect
+from depthscene.runtime.encode import encode_experiment
+
+
+def reporting_trainable(base: Experiment, dataset: Dataset) -> Callable[[dict[str, Any]], None]:
+    connect()
+    encoded = encode_experiment(base, dataset)
+
+    def depthscene_trial(config: dict[str, Any]) -> None:
+        experiment = experiment_at(config, base, dataset)
+        if (experiment.data, experiment.depth) != (base.data, base.depth):
+            raise UserError("data and depth.estimator are fixed when the trainable is made.")
+        # The worker's own home may be another than the driver's.
+        name = Blocks.of(encoded.dataset, experiment.method).folder.name
+        blocks = Blocks(encoded.dataset, encoded.folder.parent / name, experiment.method)
+        world = World(local_device(experiment.scaling.device))
+        for finished in validation_rounds(experiment, blocks, world):
+            tune.report(finished.metrics)
+
+    return depthscene_trial

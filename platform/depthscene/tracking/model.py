@@ -1,0 +1,105 @@
+"""A bundle as an MLflow model. It carries depthscene's source, and holds no pickle."""
+
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from depthscene.engine.bundle import ESTIMATOR, Bundle, read_classes
+from depthscene.engine.classifier import Classifier, Sensor
+from depthscene.engine.devices import local_device
+from depthscene.errors import RunError
+from depthscene.storage import Location
+from depthscene.tracking.store import QUIET_MLFLOW, Store
+
+INPUTS = {"rgb": "binary", "depth": "binary", "depth_unit": "string", "intrinsics": "string"}
+REQUIREMENTS = (
+    "filelock",
+    "mlflow",
+    "numpy",
+    "opencv-python-headless",
+    "pandas",
+    "pillow",
+    "pyarrow",
+    "pydantic",
+    "rich",
+    "safetensors",
+    "timm",
+    "torch",
+    "torchvision",
+)
+"""What prediction needs. Neither Ray nor an installed depthscene is among them."""
+
+
+def write_model(bundle: Path, folder: Path) -> dict[str, str]:
+    """Returns each input column's type."""
+    for name, value in QUIET_MLFLOW.items():
+        os.environ.setdefault(name, value)
+    from mlflow import pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    inputs = [ColSpec(kind, name, required=name == "rgb") for name, kind in INPUTS.items()]
+    shares = [ColSpec("double", name) for name in _columns(read_classes(Location.of(bundle)))]
+    libraries = REQUIREMENTS + (("transformers",) if (bundle / ESTIMATOR).exists() else ())
+    pyfunc.save_model(
+        str(folder),
+        loader_module=__name__,
+        data_path=str(bundle),
+        code_paths=[str(Path(__file__).parents[1])],
+        signature=ModelSignature(Schema(inputs), Schema([ColSpec("string", "label"), *shares])),
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in libraries],
+    )
+    return INPUTS
+
+
+def register_model(folder: Path, name: str, run_id: str | None) -> str:
+    """Upload a written model, and make it the next version of `name`. Returns its address."""
+    store = Store.configured()
+    client = store.client()
+    from mlflow import MlflowException
+
+    try:
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        logged = client.create_logged_model(store.experiment_id(client), source_run_id=run_id)
+        client.log_model_artifacts(logged.model_id, str(folder))
+        client.finalize_logged_model(logged.model_id, "READY")
+        added = client.create_model_version(
+            name, logged.model_uri, run_id, model_id=logged.model_id
+        )
+    except MlflowException as error:
+        cause = store.without_secrets(str(error))[:300]
+        raise RunError(f"MLflow at {store} did not register {name!r}: {cause}") from None
+    return f"models:/{name}/{added.version}"
+
+
+class _TableModel:
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def predict(self, table: Any, params: None = None) -> Any:
+        import pandas as pd
+
+        classifier = self.classifier
+        rows = table.reindex(columns=list(INPUTS)).astype(object)
+        probabilities = classifier.probabilities(
+            classifier.read(rgb, depth, Sensor(unit, intrinsics))
+            for rgb, depth, unit, intrinsics in rows.where(rows.notna(), None).to_numpy()
+        )
+        result = pd.DataFrame(probabilities, table.index, _columns(classifier.classes))
+        result.insert(0, "label", [classifier.classes[i] for i in probabilities.argmax(1)])
+        return result
+
+
+def _columns(classes: Sequence[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
+
+
+def _load_pyfunc(bundle: str) -> _TableModel:
+    """MLflow calls this by name."""
+    return _TableModel(Classifier(Bundle.load(Location.of(bundle), local_device()), Sensor()))
