@@ -1,22 +1,28 @@
 """A trained model with all of its preprocessing. It predicts without Ray, MLflow or a download."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from depthscene.contracts import Batch, Encoder, Method, Model
+from depthscene.contracts import Batch, Encoder, Method, Model, Panel
+from depthscene.engine.full_precision import full_precision
 from depthscene.engine.tensor_files import read_checked, read_tensors, write_tensors
 from depthscene.errors import UserError
 from depthscene.frames import Frame
 from depthscene.methods import method_class
+from depthscene.numerics.replay import Replayed
 from depthscene.storage import Location, read_versioned
 
 if TYPE_CHECKING:
@@ -25,6 +31,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 HEADER, WEIGHTS, ESTIMATOR = "bundle.json", "weights.safetensors", "estimator"
 FRAMES_AT_ONCE = 16
+PIXELS_AT_ONCE = 32_000_000
+LAUNCH_BOUND_FRAMES = 4
 
 
 class Network(nn.Module):
@@ -52,14 +60,37 @@ class Bundle:
         return self.network.encoder.prepare(frames, self.device)
 
     @torch.no_grad()
-    def scores(self, frames: Sequence[Frame]) -> NDArray[np.float32]:
-        """Calibrated logits, in full float32 so that every device and batch gives the same labels."""
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            scores = [
-                self.network(self.prepare(frames[start : start + FRAMES_AT_ONCE]))
-                for start in range(0, len(frames), FRAMES_AT_ONCE)
-            ]
-        return torch.cat(scores).cpu().numpy()
+    def scores(self, frames: Iterable[Frame]) -> NDArray[np.float32]:
+        """Calibrated logits, in full float32 so that every device and batch gives the same labels.
+
+        Frames are drawn a batch at a time, so a generator keeps few of them in memory.
+        """
+        scores = [np.empty((0, len(self.classes)), np.float32)]
+        for batch in _batches(frames):
+            with full_precision(self.device):
+                scores.append(self.forward(self.prepare(batch)).cpu().numpy())
+        return np.concatenate(scores)
+
+    def forward(self, prepared: Batch) -> Tensor:
+        """The network. For a few frames a GPU replays it, since launches outweigh the work."""
+        frames = len(next(iter(prepared.values())))
+        if self.device.type == "cuda" and frames <= LAUNCH_BOUND_FRAMES:
+            return self._replayed(*prepared.values(), names=tuple(prepared))
+        return self.network(prepared)
+
+    @cached_property
+    def _replayed(self) -> Replayed:
+        network = self.network  # not self: a cycle would keep the graphs' memory past the bundle
+        return Replayed(lambda *tensors, names: network(dict(zip(names, tensors, strict=True))))
+
+    @torch.no_grad()
+    def explain(self, frame: Frame, attentions: Sequence[Batch] = ()) -> list[list[Panel]]:
+        """Pictures of where the model looks or, for each of `attentions`, of where it once did."""
+        with full_precision(self.device):
+            frames = self.estimator([frame]) if self.estimator else [frame]
+            prepared = self.network.encoder.prepare(frames, self.device)
+            attentions = attentions or [self.network.model.attend(self.network.encoder(prepared))]
+        return [self.method.explain(frames[0], _on_cpu(prepared), _on_cpu(a)) for a in attentions]
 
     def save(self, folder: Location) -> None:
         """The header is written last, so a bundle with a header is whole."""
@@ -83,17 +114,14 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Location, device: torch.device) -> "Bundle":
-        header = read_versioned(folder / HEADER, "bundle", FORMAT_VERSION)
-        try:
-            method = method_class(header["method"]["name"])(**header["method"])
-            classes, files = tuple(header["classes"]), dict(header["sha256"])
+        with _header(folder) as header:
+            method = method_class(header.method["name"])(**header.method)
+            files = dict(header.sha256)
             weights = read_tensors(folder / WEIGHTS, files.pop(WEIGHTS), "bundle")
-            encoder, model = method.encoder(pretrained=False), method.model(len(classes))
-            network = Network(encoder, model, float(header["temperature"]))
+            with torch.random.fork_rng(devices=[]):  # the caller's random numbers are left alone
+                encoder, model = method.encoder(pretrained=False), method.model(len(header.classes))
+            network = Network(encoder, model, header.temperature).requires_grad_(False)
             network.load_state_dict(weights)
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise UserError(f"The bundle at {folder} is damaged: {HEADER}: {cause}") from None
         estimator = None
         if files:
             from depthscene.engine.estimator import DepthEstimator
@@ -102,8 +130,44 @@ class Bundle:
                 read_checked(folder / name, sha256, "bundle")
             with (folder / ESTIMATOR).as_local_folder() as local:
                 estimator = DepthEstimator.load(str(local), device)
-        return cls(method, classes, network.eval().to(device), device, estimator)
+        return cls(method, header.classes, network.eval().to(device), device, estimator)
 
 
 def read_classes(folder: Location) -> tuple[str, ...]:
-    return tuple(read_versioned(folder / HEADER, "bundle", FORMAT_VERSION)["classes"])
+    with _header(folder) as header:
+        return header.classes
+
+
+class _Header(BaseModel):
+    classes: tuple[str, ...] = Field(min_length=1)
+    temperature: float = Field(gt=0, allow_inf_nan=False)
+    method: dict[str, Any]
+    sha256: dict[str, str]
+
+
+@contextmanager
+def _header(folder: Location) -> Iterator[_Header]:
+    """Whatever in the block fails to fit the header is reported as damage."""
+    try:
+        yield _Header(**read_versioned(folder / HEADER, "bundle", FORMAT_VERSION))
+    except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(
+            f"The bundle at {folder} is damaged ({type(error).__name__}: {cause}). Copy it again."
+        ) from None
+
+
+def _batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    batch, pixels = [], 0
+    for frame in frames:
+        batch.append(frame)
+        pixels += max(frame.rgb.size // 3, 0 if frame.depth is None else frame.depth.size)
+        if len(batch) == FRAMES_AT_ONCE or pixels >= PIXELS_AT_ONCE:
+            yield batch
+            batch, pixels = [], 0
+    if batch:
+        yield batch
+
+
+def _on_cpu(batch: Batch) -> Batch:
+    return {name: tensor.cpu() for name, tensor in batch.items()}

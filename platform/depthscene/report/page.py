@@ -1,12 +1,110 @@
-"""A run's report: one HTML file that needs nothing else."""
+"""A run's report: one HTML file that needs nothing else, and runs no script."""
 
-from html import escape
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from depthscene.config import flatten
+from depthscene.contracts import Panel
+from depthscene.engine.intervals import Intervals, accuracy_intervals
 from depthscene.engine.predictions import Predictions
 from depthscene.engine.runs import Run
+from depthscene.engine.trials import best_trial, read_trials
+from depthscene.report import charts, examples
+from depthscene.report.pictures import COLOURS, data_address, drawn
+from depthscene.results import Evaluation
+from depthscene.storage import Location
+
+if TYPE_CHECKING:
+    from depthscene.engine.classifier import Prediction
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["percent"] = "{:.1%}".format
+_templates.filters["brief"] = lambda value: f"{value:.4g}" if isinstance(value, float) else value
+_templates.globals["colours"] = COLOURS
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """The figures of one set of predictions."""
+
+    title: str
+    predictions: Predictions
+    evaluation: Evaluation
+    intervals: Intervals
+    calibration: charts.Calibration
+    mistakes: list[examples.Mistake]
 
 
 def write_report(run: Run) -> None:
-    accuracy = Predictions.load(run.validation).evaluation().mean_class_accuracy
-    page = f"<!doctype html><h1>{escape(run.name)}</h1><p>Validation: {accuracy:.1%} mean-class</p>"
-    run.report.write_bytes(page.encode())
+    record, history, trials = run.record(), run.history(), read_trials(run)
+    best, validation = best_trial(trials), Predictions.load(run.validation)
+    if best and not any(entry["phase"] == "validation" for entry in history):
+        history = best.history + history
+    scored = [_scored(*each) for each in _titled_predictions(run, validation)]
+    _write(
+        run.report,
+        "report.html",
+        title=run.name,
+        record=record,
+        started=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(record["started"])),
+        settings=flatten(record["settings"]),
+        scored=scored,
+        curves=charts.curves(history),
+        last_figures={name: value for entry in history for name, value in entry["metrics"].items()},
+        explanations=examples.explanations(run, validation),
+        trials=sorted(trials, key=lambda t: (t.status != "finished", -(t.score or 0), t.number)),
+        best=best,
+        plots={
+            file.name: data_address("png", file.read_bytes())
+            for file in _files(run.folder / "plots", ".png")
+        },
+    )
+
+
+def write_explanations(
+    file: Location, predictions: "Sequence[Prediction]", panels: Iterable[list[Panel]]
+) -> None:
+    pictures = [list(map(drawn, each)) for each in panels]
+    frames = zip(predictions, pictures, strict=True)
+    _write(file, "explanations.html", title="Where the model looked", frames=frames)
+
+
+def _titled_predictions(run: Run, validation: Predictions) -> list[tuple[str, Predictions]]:
+    """The run's own test split leads, where it has been scored."""
+    titled = [("Validation", validation)]
+    for file in _files(run.evaluations, ".parquet"):
+        predictions = Predictions.load(file)
+        split, _, other_data = file.name.removesuffix(".parquet").partition("-")
+        source = f" of {Location(predictions.data).name}" if other_data else ""
+        titled.append((split.capitalize() + source, predictions))
+    return sorted(titled, key=lambda each: each[0] != "Test")
+
+
+def _scored(title: str, predictions: Predictions) -> _Scored:
+    return _Scored(
+        title,
+        predictions,
+        predictions.evaluation(),
+        accuracy_intervals(predictions),
+        charts.calibration(predictions),
+        examples.confident_mistakes(predictions),
+    )
+
+
+def _files(folder: Location, suffix: str) -> list[Location]:
+    return [f for f in folder.children() if f.name.endswith(suffix) and f.name[0] != "."]
+
+
+def _write(file: Location, template: str, **content: Any) -> None:
+    page = _templates.get_template(template).render(content)
+    file.write_bytes(page.encode(errors="replace"))

@@ -1,0 +1,122 @@
+"""Classify new frames with a trained model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from depthscene.errors import UserError
+
+if TYPE_CHECKING:
+    from depthscene.engine.classifier import Classifier, Pair, Picture, Prediction
+    from depthscene.storage import Location
+
+Device = Literal["auto", "cpu", "cuda"]
+MOST_EXPLAINED = 200
+
+
+@dataclass(frozen=True)
+class Predicted:
+    predictions: "list[Prediction]"
+
+
+def load(
+    run: str | os.PathLike[str],
+    *,
+    depth_unit: str | float | None = None,
+    intrinsics: str | Sequence[float] | None = None,
+    device: Device = "auto",
+) -> "Classifier":
+    """Load a run's model, or a bundle folder, once for many calls: `load(run)(rgb, depth)`."""
+    from depthscene.engine.bundle import Bundle
+    from depthscene.engine.classifier import Classifier, Sensor
+    from depthscene.engine.devices import local_device
+
+    folder, sensor = find_bundle(run), Sensor(depth_unit, intrinsics)
+    return Classifier(Bundle.load(folder, local_device(device)), sensor)
+
+
+def predict(
+    run: str | os.PathLike[str],
+    rgb: "Picture | Sequence[Picture]",
+    depth: "Picture | Sequence[Picture | None] | None" = None,
+    *,
+    depth_unit: str | float | None = None,
+    intrinsics: str | Sequence[float] | None = None,
+    explain: str | os.PathLike[str] | None = None,
+    device: Device = "auto",
+    workers: int | None = None,
+) -> Predicted:
+    """Classify a file, a folder, an array, or a list or stack of them.
+
+    `explain` names an HTML page to write, with pictures of where the model looked.
+    `workers` is 0 for this process; unset, Ray Data is used past 2,000 files.
+    """
+    folder, pairs = find_bundle(run), _pairs(rgb, depth)
+    if explain and not os.fspath(explain).lower().endswith(".html"):
+        raise UserError(f"Explanations are a web page, so {explain} should end in .html.")
+    if explain and len(pairs) > MOST_EXPLAINED:
+        raise UserError(f"--explain takes up to {MOST_EXPLAINED} frames, not {len(pairs):,}.")
+
+    from depthscene.engine.bundle import FRAMES_AT_ONCE
+    from depthscene.engine.classifier import Sensor
+    from depthscene.runtime.predict import predict_files
+
+    on_disk = all(isinstance(part, Path | None) for pair in pairs for part in pair)
+    if on_disk and not explain and (workers or len(pairs) > FRAMES_AT_ONCE):
+        sensor = Sensor(depth_unit, intrinsics)
+        return Predicted(predict_files(folder, pairs, sensor, device, workers))  # type: ignore[arg-type]
+
+    classifier = load(str(folder), depth_unit=depth_unit, intrinsics=intrinsics, device=device)
+    predictions = classifier.many(pairs)
+    if explain:
+        from depthscene.report.page import write_explanations
+        from depthscene.storage import Location
+
+        panels = (classifier.explain(*pair) for pair in pairs)
+        write_explanations(Location.of(explain), predictions, panels)
+    return Predicted(predictions)
+
+
+def find_bundle(reference: str | os.PathLike[str]) -> "Location":
+    """A bundle folder itself, or the bundle of a run."""
+    from depthscene.api.lifecycle import open_run
+    from depthscene.engine.bundle import HEADER, WEIGHTS
+    from depthscene.storage import Location
+
+    folder = Location.of(reference)
+    if (folder / HEADER).exists() or (folder / WEIGHTS).exists():
+        return folder
+    run = open_run(reference)
+    if not run.bundle.exists():
+        raise UserError(
+            f"The run {run.name} has no model yet. If it has stopped, continue it with: "
+            f"depthscene resume {run.folder}"
+        )
+    return run.bundle
+
+
+def _pairs(rgb: Any, depth: Any) -> "list[Pair]":
+    from depthscene.data.pairing import pair_files
+
+    if isinstance(rgb, list | tuple) or getattr(rgb, "ndim", 0) == 4:
+        depths = [None] * len(rgb) if depth is None else depth
+        listed = isinstance(depths, list | tuple) or getattr(depths, "ndim", 0) > 2
+        if not listed or len(depths) != len(rgb):
+            raise UserError(f"There are {len(rgb)} colour images, so give as many depth maps.")
+        return [pair for each in zip(rgb, depths, strict=True) for pair in _pairs(*each)]
+
+    rgb, depth = (
+        Path(part).expanduser() if isinstance(part, str | os.PathLike) else part
+        for part in (rgb, depth)
+    )
+    for part in (rgb, depth):
+        if isinstance(part, Path) and not part.exists():
+            raise UserError(f"{part}: there is no such file or folder.")
+    rgb_is_folder, depth_is_folder = (isinstance(p, Path) and p.is_dir() for p in (rgb, depth))
+    if depth is not None and rgb_is_folder != depth_is_folder:
+        raise UserError(
+            f"Of {rgb} and {depth}, only one is a folder. Give two files or two folders."
+        )
+    return list(pair_files(rgb, depth)) if rgb_is_folder else [(rgb, depth)]
