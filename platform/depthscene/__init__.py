@@ -3,6 +3,7 @@
 Each verb of the command is a function here. Torch and Ray load when one is called.
 """
 
+from depthscene.api.comparing import compare
 from depthscene.api.datasets import ingest, inspect
 from depthscene.api.demo import demo
 from depthscene.api.encoding import encode
@@ -13,11 +14,13 @@ from depthscene.api.resuming import resume
 from depthscene.api.searching import trainable, tune
 from depthscene.api.serving import serve
 from depthscene.api.training import train
+from depthscene.api.ui import ui
 from depthscene.errors import RunError, UserError
 
 __all__ = [
     "RunError",
     "UserError",
+    "compare",
     "demo",
     "encode",
     "evaluate",
@@ -31,4 +34,5 @@ __all__ = [
     "train",
     "trainable",
     "tune",
+    "ui",
 ]

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +17,14 @@ import pyarrow as pa
 from pyarrow import fs
 
 from depthscene.errors import UserError
+
+PARTIAL = ".partial"
+JOB_COPY = "/runtime_resources/working_dir_files/"
+"""In the path of the copy of its working folder that a Ray job runs in."""
+
+
+class NewerFormat(UserError):
+    """Written by a later release. Unlike a damaged file, it must not be passed over."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,21 @@ class Location:
     @classmethod
     def of(cls, reference: "str | os.PathLike[str] | Location") -> "Location":
         text = str(reference)
-        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().absolute()))
+        if "://" in text:
+            if not re.fullmatch(r"s3://[\w.-]+(/[^?]*)?", text):
+                raise UserError(  # without the address, which may hold a secret
+                    "Storage must be a path or a plain s3://BUCKET/PREFIX. Give credentials and "
+                    "options as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL and "
+                    "AWS_REGION."
+                )
+            return cls(text.rstrip("/"))
+        path = str(Path(text).expanduser().absolute())
+        if JOB_COPY in path:
+            raise UserError(
+                f"{text!r} lies in the job's temporary copy of the working folder, which Ray "
+                "deletes. Give an absolute path that every node sees, or an s3:// address."
+            )
+        return cls(path)
 
     def __str__(self) -> str:
         return self.uri
@@ -52,14 +77,15 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else fs.FileSystem.from_uri(self.uri)[0]
+        return fs.LocalFileSystem() if self.is_local else _s3(self.path.partition("/")[0])
 
     def exists(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound)
 
     def children(self) -> list["Location"]:
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return [self / name for name in sorted(entry.base_name for entry in entries)]
+        names = sorted(entry.base_name for entry in entries)
+        return [self / name for name in names if not _is_partial(name)]
 
     def read_buffer(self) -> pa.Buffer:
         with self.filesystem.open_input_file(self.path) as file:
@@ -76,10 +102,12 @@ class Location:
             return
         target = Path(self.path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}{PARTIAL}")
         try:
             partial.write_bytes(content)
             partial.replace(target)
+        except OSError as error:  # a full disk names no file
+            raise OSError(error.errno, error.strerror, self.uri) from None
         finally:
             partial.unlink(missing_ok=True)
 
@@ -98,6 +126,13 @@ class Location:
             elif kind == fs.FileType.File:
                 self.filesystem.delete_file(self.path)
 
+    def remove_partials(self, older_than_s: float = 0) -> None:
+        """Delete what killed writers left in and under this folder."""
+        for file in Path(self.path).rglob(f".*{PARTIAL}") if self.is_local else ():
+            with suppress(FileNotFoundError):
+                if time.time() - file.stat().st_mtime >= older_than_s:
+                    file.unlink()
+
     @contextmanager
     def as_local_folder(self) -> Iterator[Path]:
         """This folder itself or, for libraries that read only from disk, a temporary copy."""
@@ -107,6 +142,32 @@ class Location:
         with TemporaryDirectory() as folder:
             fs.copy_files(self.path, folder, source_filesystem=self.filesystem)
             yield Path(folder)
+
+
+def _is_partial(name: str) -> bool:
+    return name.startswith(".") and name.endswith(PARTIAL)
+
+
+def _s3(bucket: str) -> fs.FileSystem:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return _s3_client(bucket, endpoint, region, os.environ.get("AWS_ACCESS_KEY_ID"))
+
+
+@cache
+def _s3_client(
+    bucket: str, endpoint: str | None, region: str | None, key: str | None
+) -> fs.FileSystem:
+    """The AWS library finds the credentials itself, so no copy of them is pickled or printed."""
+    if endpoint or key:  # otherwise the machine's own role may be the user's set-up
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        connect_timeout=10,
+        request_timeout=60,
+        allow_delayed_open=True,  # a small file is then one request, not three
+    )
 
 
 def home() -> Location:
@@ -122,9 +183,11 @@ def read_versioned(location: Location, what: str, newest: int) -> dict[str, Any]
     except FileNotFoundError:
         raise UserError(f"{location.parent} is not a {what}: it has no {location.name}.") from None
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"The {what} at {location.parent} is damaged: {location.name}: {error}") from None
-    if too_new:
         raise UserError(
+            f"The {what} at {location.parent} is damaged: {location.name}: {error}"
+        ) from None
+    if too_new:
+        raise NewerFormat(
             f"The {what} at {location.parent} has format version {header['format_version']}, "
             f"and this release reads up to {newest}. Upgrade depthscene."
         )

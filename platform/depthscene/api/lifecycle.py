@@ -1,20 +1,26 @@
 """What every run goes through, be it a training or a search: opening, supervising and closing."""
 
+import logging
 import os
 import shlex
+import signal
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from depthscene.engine.drivers import sole_driver
 from depthscene.engine.runs import Kind, Run
-from depthscene.errors import UserError, suggestion
+from depthscene.errors import RunError, UserError, suggestion
 from depthscene.results import Training
 from depthscene.storage import home
 
 Reference = str | os.PathLike[str]
+
+log = logging.getLogger(__name__)
 
 
 def open_run(reference: Reference) -> Run:
@@ -51,21 +57,44 @@ def supervised(run: Run) -> Iterator[None]:
     """Keeps the run's status true and MLflow in step with it, and writes the report at the end."""
     from depthscene.tracking import mirrored
 
-    run.update(status="running", error=None)
-    with mirrored(run):
-        try:
-            yield
-            with run.timing("report"):
-                from depthscene.report import write_report
+    with sole_driver(run.drivers), _terminating_as_interrupt():
+        run.folder.remove_partials()
+        run.update(status="running", error=None)
+        with mirrored(run):
+            try:
+                yield
+                with run.timing("report"):
+                    from depthscene.report import write_report
 
-                write_report(run)
-        except KeyboardInterrupt:
-            run.update(status="killed")
-            raise
-        except Exception as error:
-            run.update(status="failed", error=str(error))
-            raise
-        run.update(status="finished")
+                    write_report(run)
+            except KeyboardInterrupt:
+                run.update(status="killed")
+                log.warning("Stopped. To go on: depthscene resume %s", shlex.quote(str(run.folder)))
+                raise
+            except OSError as error:
+                with suppress(OSError):  # a full disk may not take even this
+                    run.update(status="failed", error=str(error))
+                raise RunError(
+                    f"{error}\nWhat was saved before this is whole. Once the storage is mended, "
+                    f"go on with: depthscene resume {shlex.quote(str(run.folder))}"
+                ) from error
+            except Exception as error:
+                run.update(status="failed", error=str(error))
+                raise
+            run.update(status="finished")
+
+
+@contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """`ray job stop` and Kubernetes send SIGTERM, to a user's own script as to the command."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def training_result(run: Run) -> Training:

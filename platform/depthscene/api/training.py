@@ -19,15 +19,13 @@ def train(
     from depthscene import config
     from depthscene.api.lifecycle import command_line, recipe_name, supervised, training_result
     from depthscene.data.dataset import Dataset
-    from depthscene.engine.preflight import preflight
     from depthscene.engine.runs import Run
-    from depthscene.runtime.train import check_resources, complete_training
+    from depthscene.runtime.train import checked, complete_training
 
     overrides = config.flatten({**({"data": data} if data else {}), **(settings or {})})
     experiment = config.load(recipe, overrides)
     dataset = Dataset.open(experiment.data)
-    experiment = preflight(experiment, dataset)
-    check_resources(experiment)
+    experiment = checked(experiment, dataset)
     command = command_line("train", recipe, overrides)
     run = Run.create(experiment, recipe_name(recipe), "train", dataset.fingerprint, command)
     with supervised(run):

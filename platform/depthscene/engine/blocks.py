@@ -6,17 +6,18 @@ together, and a killed run leaves only finished blocks.
 
 import hashlib
 import json
-import zlib
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-import numpy as np
-import pyarrow as pa
 import torch
 import torch.nn.functional as F
 
 from depthscene.contracts import Batch, Method
 from depthscene.data.dataset import Dataset
+from depthscene.engine.block_format import UNREADABLE, Arrays, pack, unpack
+from depthscene.engine.devices import local_device
 from depthscene.errors import RunError
 from depthscene.numerics.precision import fast_precision
 from depthscene.storage import Location, home
@@ -25,22 +26,24 @@ FORMAT_VERSION = 1
 TRAIN = "train"
 FRAMES_AT_ONCE = 16
 
+log = logging.getLogger(__name__)
+
 
 class DamagedBlock(RunError):
-    """The block has been deleted, so encoding again mends the cache."""
+    """Even a block that had just been written could not be read."""
 
 
 @dataclass(frozen=True)
 class Blocks:
     dataset: Dataset
     folder: Location
+    method: Method = field(compare=False, default=None)
 
     @classmethod
     def of(cls, dataset: Dataset, method: Method) -> "Blocks":
         key = json.dumps([FORMAT_VERSION, dataset.fingerprint, method.encoding()], sort_keys=True)
-        return cls(
-            dataset, home() / "cache" / "encoded" / hashlib.sha256(key.encode()).hexdigest()[:24]
-        )
+        name = hashlib.sha256(key.encode()).hexdigest()[:24]
+        return cls(dataset, home() / "cache" / "encoded" / name, method)
 
     def file(self, shard: int) -> Location:
         return self.folder / f"block-{shard:06d}.arrow"
@@ -51,30 +54,27 @@ class Blocks:
 
     def write(self, shard: int, batch: Batch) -> None:
         arrays = {name: column.cpu().contiguous().numpy() for name, column in batch.items()}
-        layout = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
-        columns = {name: _as_bytes_by_row(array) for name, array in arrays.items()}
-        metadata = {"layout": json.dumps(layout), "crc32": _checksum(arrays)}
-        record = pa.record_batch(columns, metadata=metadata)
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, record.schema) as writer:
-            writer.write(record)
-        self.file(shard).write_bytes(sink.getvalue())
+        self.file(shard).write_bytes(pack(arrays))
 
     def read(self, shard: int) -> Batch:
         """A block's columns, with `row`, on the CPU."""
-        file = self.file(shard)
+        return {name: torch.tensor(array) for name, array in self.arrays(shard).items()}
+
+    def arrays(self, shard: int) -> Arrays:
+        """A block that is missing or damaged is encoded on the spot."""
         try:
-            record = pa.ipc.open_file(file.read_buffer()).get_batch(0)
-            arrays = {
-                name: np.frombuffer(record[name].buffers()[1], dtype, np.prod(shape)).reshape(shape)
-                for name, (dtype, shape) in json.loads(record.schema.metadata[b"layout"]).items()
-            }
-            if _checksum(arrays) != record.schema.metadata[b"crc32"].decode():
-                raise ValueError("its checksum is wrong")
-        except (FileNotFoundError, pa.ArrowException, ValueError, KeyError, TypeError) as error:
-            file.remove()
-            raise DamagedBlock(f"The cached block {file} was damaged ({error}).") from None
-        return {name: torch.tensor(array) for name, array in arrays.items()}
+            return unpack(self.file(shard).read_buffer())
+        except FileNotFoundError:
+            pass
+        except UNREADABLE as error:
+            log.warning(
+                "The cached block %s was damaged (%s). Encoding it again.", self.file(shard), error
+            )
+        _encoder(self)(shard)
+        try:
+            return unpack(self.file(shard).read_buffer())
+        except UNREADABLE as error:
+            raise DamagedBlock(f"{self.folder} does not keep what is written: {error}") from None
 
 
 class BlockEncoder:
@@ -95,6 +95,13 @@ class BlockEncoder:
         self.blocks.write(shard, join(batches) | {"row": torch.tensor(rows)})
 
 
+@lru_cache(maxsize=1)
+def _encoder(blocks: Blocks) -> BlockEncoder:
+    # Building a network draws random numbers, which must not shift those of training.
+    with torch.random.fork_rng(devices=[]):
+        return BlockEncoder(blocks, blocks.method, local_device())
+
+
 def join(batches: Sequence[Batch]) -> Batch:
     """Concatenate batches, padding each column's second axis to its longest."""
     joined = {}
@@ -110,14 +117,3 @@ def join(batches: Sequence[Batch]) -> Batch:
 def widen(column: torch.Tensor, length: int) -> torch.Tensor:
     short = length - column.shape[1]
     return F.pad(column, (0, 0) * (column.ndim - 2) + (0, short)) if short else column
-
-
-def _as_bytes_by_row(array: np.ndarray) -> pa.Array:
-    buffer = pa.py_buffer(array.reshape(-1).view(np.uint8))
-    return pa.Array.from_buffers(pa.binary(array.nbytes // len(array)), len(array), [None, buffer])
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    return ",".join(
-        f"{name}{array.shape}{zlib.crc32(array.data)}" for name, array in arrays.items()
-    )

@@ -8,7 +8,7 @@ from torch import Tensor
 from depthscene.engine.fit import Phase
 from depthscene.engine.tensor_files import read_tensors, write_tensors
 from depthscene.errors import UserError
-from depthscene.storage import Location, read_versioned
+from depthscene.storage import Location, NewerFormat, read_versioned
 
 FORMAT_VERSION = 1
 HEADER, TENSORS = "checkpoint.json", "state.safetensors"
@@ -22,11 +22,14 @@ class Checkpoint:
     done: int = 0
     state: dict[str, Tensor] | None = None
 
+    @property
+    def name(self) -> str:
+        """Names sort from the oldest to the newest."""
+        return f"{1 if self.phase == 'validation' else 2}-{self.phase}-{self.done:06d}"
+
     def save(self, checkpoints: Location, keep: int) -> None:
         """The header is written last, and older checkpoints are deleted only after it."""
-        folder = (
-            checkpoints / f"{1 if self.phase == 'validation' else 2}-{self.phase}-{self.done:06d}"
-        )
+        folder = checkpoints / self.name
         try:
             sha256 = write_tensors(folder / TENSORS, self.state or {})
             header = {"phase": self.phase, "done": self.done, "sha256": sha256}
@@ -34,9 +37,11 @@ class Checkpoint:
         except OSError:
             folder.remove()
             raise
-        earlier = [other for other in checkpoints.children() if other.name <= folder.name]
-        for old in earlier[:-keep]:
-            old.remove()
+        # Any later one was damaged, or the run would have gone on from it.
+        kept = [other for other in checkpoints.children() if other.name <= self.name][-keep:]
+        for other in checkpoints.children():
+            if other not in kept:
+                other.remove()
 
     @classmethod
     def newest(cls, checkpoints: Location) -> "Checkpoint":
@@ -45,7 +50,12 @@ class Checkpoint:
             try:
                 header = read_versioned(folder / HEADER, "checkpoint", FORMAT_VERSION)
                 state = read_tensors(folder / TENSORS, header.get("sha256"), "checkpoint")
-                return cls(header["phase"], header["done"], state)
+                found = cls(header.get("phase", "refit"), header.get("done", -1), state)
+                if found.name != folder.name:
+                    raise UserError(f"The checkpoint is damaged: {folder / HEADER} was changed.")
+                return found
+            except NewerFormat:
+                raise
             except UserError as error:
                 log.warning("%s Going back to the one before.", error)
         return cls()

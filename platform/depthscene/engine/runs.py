@@ -1,15 +1,18 @@
 """A run's folder. It is the record of the run: MLflow and the report are both made from it."""
 
+import hashlib
+import json
 import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
 from typing import TYPE_CHECKING, Any, Literal
 
+from depthscene.engine.drivers import live_drivers
 from depthscene.errors import UserError
 from depthscene.storage import Location, home, read_versioned
 
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 RECORD = "run.json"
 LIBRARIES = ("depthscene", "torch", "timm", "ray", "optuna", "mlflow", "pyarrow", "numpy")
+
+PLACEMENT = ("data", "scaling", "checkpoints")
+"""Settings that say where a run works and not what it learns, and so may change as it resumes."""
 
 Kind = Literal["train", "search"]
 
@@ -40,6 +46,7 @@ class Run:
                 f"A run named {run.name!r} exists. Choose another name, "
                 f"or continue it with: depthscene resume {run.folder}"
             )
+        settings = experiment.model_dump(mode="json")
         record = {
             "format_version": FORMAT_VERSION,
             "kind": kind,
@@ -47,7 +54,8 @@ class Run:
             "started": time.time(),
             "command": command,
             "data_fingerprint": fingerprint,
-            "settings": experiment.model_dump(mode="json"),
+            "settings": settings,
+            "settings_digest": settings_digest(settings, experiment),
             "versions": _versions(),
             "seconds": {},
         }
@@ -58,7 +66,9 @@ class Run:
     def find(cls, reference: str | os.PathLike[str]) -> "Run | None":
         """The run with this folder or name."""
         text = os.fspath(reference)
-        folders = (Location.of(text), home() / "runs" / text)
+        folders = [] if "://" in text else [home() / "runs" / text]
+        with suppress(*([] if "/" in text else [UserError])):  # inside a job, a name is no folder
+            folders.insert(0, Location.of(text))
         return next((cls(folder) for folder in folders if (folder / RECORD).exists()), None)
 
     @property
@@ -92,6 +102,15 @@ class Run:
     def report(self) -> Location:
         return self.folder / "report.html"
 
+    @property
+    def drivers(self) -> Location:
+        return self.folder / "drivers"
+
+    def status(self) -> str:
+        """running, finished, failed or killed. A driver that met SIGKILL could not record that."""
+        status = self.record()["status"]
+        return "killed" if status == "running" and not live_drivers(self.drivers) else status
+
     def record(self) -> dict[str, Any]:
         return read_versioned(self.folder / RECORD, "run", FORMAT_VERSION)
 
@@ -120,6 +139,13 @@ class Run:
         seconds = self.record()["seconds"]
         seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
         self.update(seconds=seconds)
+
+
+def settings_digest(stored: dict[str, Any], experiment: "Experiment") -> str:
+    """Changes with anything that a run's checkpoints depend on, such as a file of weights."""
+    learnt = {name: value for name, value in stored.items() if name not in PLACEMENT}
+    text = json.dumps([learnt, experiment.method.encoding()], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _versions() -> dict[str, str]:

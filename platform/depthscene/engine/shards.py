@@ -1,27 +1,54 @@
 """A worker's frames: resident on its device where they fit, and streamed where they do not."""
 
 import copy
+import logging
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Self
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 
 from depthscene.contracts import Batch, World
-from depthscene.engine.blocks import Blocks, join, widen
+from depthscene.engine.block_format import Arrays, only_rows
+from depthscene.engine.blocks import Blocks
+from depthscene.engine.memory import spare_bytes
 from depthscene.engine.partition import labels_and_groups
+from depthscene.engine.pool import Pool
 
-BlockReader = Callable[[Blocks, Sequence[int]], Iterator[Batch]]
-"""Yields the named blocks, in order."""
+RESIDENT_SHARE = 1 / 3
+"""Of free memory. The rest is for the model and its steps."""
+POOL_BYTES = {"cpu": 256 << 20, "cuda": 1 << 30}
+POOL_FRAMES = 4096
+BLOCKS_AHEAD = 4
 
-SHUFFLE_WINDOW_BYTES = 256 << 20
+log = logging.getLogger(__name__)
 
 
-def read_in_turn(blocks: Blocks, shards: Sequence[int]) -> Iterator[Batch]:
-    return map(blocks.read, shards)
+class Part(NamedTuple):
+    """Some rows of one block."""
+
+    shard: int
+    rows: NDArray[np.int64]
+
+
+BlockReader = Callable[[Blocks, Sequence[Part]], Iterator[Arrays]]
+"""Yields the parts, in order."""
+
+
+def read_in_turn(blocks: Blocks, parts: Sequence[Part]) -> Iterator[Arrays]:
+    """Reads on this process's threads, a few blocks ahead."""
+    with ThreadPoolExecutor(BLOCKS_AHEAD) as threads:
+        ahead: deque[Future[Arrays]] = deque()
+        for part in parts:
+            ahead.append(threads.submit(lambda p: only_rows(blocks.arrays(p.shard), p.rows), part))
+            if len(ahead) > BLOCKS_AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 class BaseShard(ABC):
@@ -73,7 +100,7 @@ class ResidentShard(BaseShard):
 
 
 class StreamedShard(BaseShard):
-    """Shuffles the order of the blocks, and then the frames within a window of several blocks."""
+    """Shuffles the order of the blocks, and draws batches at random from a pool of many blocks."""
 
     def __init__(
         self, blocks: Blocks, rows: NDArray[np.int64], device: torch.device, read: BlockReader
@@ -82,30 +109,24 @@ class StreamedShard(BaseShard):
         self.blocks, self.device, self.read = blocks, device, read
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
-        shards = _shards_holding(self.blocks, self.rows)
+        parts = _parts(self.blocks, self.rows)
         random = None if seed is None else np.random.default_rng(seed)
         if random:
-            random.shuffle(shards)
-        window: list[Batch] = []
-        held_bytes = 0
-        for count, block in enumerate(self.read(self.blocks, shards), 1):
-            places, block = _own_rows(block, self.rows)
-            block["label"] = torch.from_numpy(self.labels[places])
-            window.append({name: column.to(self.device) for name, column in block.items()})
-            held_bytes += sum(column.nbytes for column in block.values())
-            if count < len(shards) and held_bytes < (SHUFFLE_WINDOW_BYTES if random else 0):
-                continue
-            columns = join(window)
-            window.clear()
-            frames = len(columns["label"])
-            order = torch.tensor(random.permutation(frames) if random else np.arange(frames))
-            whole = frames if count == len(shards) else frames - frames % size
-            order = order.to(self.device)
-            for start in range(0, whole, size):
-                index = order[start : start + size]
-                yield {name: column.index_select(0, index) for name, column in columns.items()}
-            window, held_bytes = [{k: v[order[whole:]] for k, v in columns.items()}], 0
-            del columns
+            parts = [parts[place] for place in random.permutation(len(parts))]
+        pool, largest = None, max((len(part.rows) for part in parts), default=0)
+        # So few are read before Ray Data could have started.
+        read = self.read if len(parts) > BLOCKS_AHEAD else read_in_turn
+        for block in read(self.blocks, parts):
+            if pool is None:
+                mixed = min(POOL_FRAMES, POOL_BYTES[self.device.type] // _row_bytes(block))
+                capacity = max(size, mixed if random else 0) + largest
+                pool = Pool(min(capacity, len(self)), self.device, random)
+            while len(pool.free) < len(block["row"]):
+                yield pool.take(size)
+            labels = self.labels[np.searchsorted(self.rows, block.pop("row"))]
+            pool.put(block | {"label": labels})
+        while pool and len(pool.filled):
+            yield pool.take(size)
 
 
 def open_shard(
@@ -115,39 +136,28 @@ def open_shard(
     resident_gb: float | None = None,
     read: BlockReader = read_in_turn,
 ) -> BaseShard:
-    shards = _shards_holding(blocks, rows)
-    first = blocks.read(shards[0])
-    row_bytes = sum(column.nbytes for column in first.values()) / len(first["row"])
-    room = _spare_bytes(world) / 3 if resident_gb is None else resident_gb * 1e9
-    if row_bytes * len(rows) > room:
+    """Every rank must call this. `read` serves a shard that has to be streamed, or encoded."""
+    parts = _parts(blocks, rows)
+    needed = _row_bytes(blocks.arrays(parts[0].shard)) * len(rows)
+    room = spare_bytes(world) * RESIDENT_SHARE if resident_gb is None else resident_gb * 1e9
+    if needed > room:
+        log.info(
+            "Streaming: a worker's %.2g GB of frames exceed %.2g GB.", needed / 1e9, room / 1e9
+        )
         return StreamedShard(blocks, rows, world.device, read)
-    columns: Batch = {}
-    for shard in shards:
-        places, block = _own_rows(first if shard == shards[0] else blocks.read(shard), rows)
-        for name, part in block.items():
-            if name not in columns:
-                columns[name] = part.new_zeros(len(rows), *part.shape[1:], device=world.device)
-            if part.ndim > 1:
-                longest = max(part.shape[1], columns[name].shape[1])
-                columns[name], part = widen(columns[name], longest), widen(part, longest)
-            columns[name][places] = part.to(world.device)
-    return ResidentShard(columns, rows, *labels_and_groups(blocks.dataset, rows))
+    pool = Pool(len(rows), world.device)
+    for block in (read if blocks.missing() else read_in_turn)(blocks, parts):
+        del block["row"]
+        pool.put(block)
+    return ResidentShard(pool.columns, rows, *labels_and_groups(blocks.dataset, rows))
 
 
-def _shards_holding(blocks: Blocks, rows: NDArray[np.int64]) -> list[int]:
-    return np.unique(blocks.dataset.index["shard"].to_numpy()[rows]).tolist()
+def _parts(blocks: Blocks, rows: NDArray[np.int64]) -> list[Part]:
+    """Within a split, the blocks hold the rows in rising order."""
+    shard_of_row = blocks.dataset.index["shard"].to_numpy()[rows]
+    shards, starts = np.unique(shard_of_row, return_index=True)
+    return list(map(Part, shards.tolist(), np.split(rows, starts[1:])))
 
 
-def _own_rows(block: Batch, rows: NDArray[np.int64]) -> tuple[NDArray[np.int64], Batch]:
-    """The part of a block that lies in `rows`, and where."""
-    held = block["row"].numpy()
-    places = np.searchsorted(rows, held).clip(max=len(rows) - 1)
-    own = rows[places] == held
-    part = {k: v if own.all() else v[own] for k, v in block.items() if k != "row"}
-    return places[own], part
-
-
-def _spare_bytes(world: World) -> float:
-    if world.device.type == "cuda":
-        return torch.cuda.mem_get_info(world.device)[0]
-    return psutil.virtual_memory().available / world.size
+def _row_bytes(block: Arrays) -> int:
+    return sum(array.nbytes for array in block.values()) // len(block["row"])

@@ -18,18 +18,22 @@ from depthscene.numerics.metrics import fit_temperature
 
 WATCHED_FRAMES = 3
 WATCHED_ROUNDS = 4
+LARGEST_CHECKPOINT_SHARE = 0.05
+"""Of the run's time. A large model's checkpoints are spaced more widely to keep within it."""
 
 
 def train_run(run: Run, blocks: Blocks, world: World, read: BlockReader = read_in_turn) -> None:
     experiment = run.experiment()
+    phases: list[Phase] = ["validation", "refit"] if experiment.validation.refit else ["validation"]
+    start = Checkpoint.newest(run.checkpoints)
+    if (start.phase, start.done) == (phases[-1], experiment.method.rounds):
+        return
     fit = Fit(
         experiment,
         blocks.dataset,
         world,
         lambda rows: open_shard(blocks, rows, world, experiment.scaling.resident_gb, read),
     )
-    phases: list[Phase] = ["validation", "refit"] if experiment.validation.refit else ["validation"]
-    start = Checkpoint.newest(run.checkpoints)
     world.sum(torch.zeros(1, device=world.device))  # all have read it before any is replaced
     recorder = _Recorder(run, fit, start, phases[-1]) if world.rank == 0 else None
     for phase in phases[phases.index(start.phase) :]:
@@ -44,7 +48,7 @@ class _Recorder:
     def __init__(self, run: Run, fit: Fit, start: Checkpoint, final_phase: Phase) -> None:
         self.run, self.fit, self.final_phase = run, fit, final_phase
         self.experiment = fit.experiment
-        self.saved_at = time.monotonic()
+        self.save_at = time.monotonic() + self.experiment.checkpoints.interval_s
         # Rounds after the checkpoint are about to be done again.
         kept = start.done + (self.experiment.method.rounds if start.phase == "refit" else 0)
         self.history = run.history()[:kept]
@@ -64,14 +68,17 @@ class _Recorder:
 
         if finished.last and finished.phase == self.final_phase:
             self._save_bundle()
+            Checkpoint(finished.phase, finished.number).save(self.run.checkpoints, keep=1)
         elif finished.last:
             self._save(Checkpoint("refit"))
-        elif time.monotonic() - self.saved_at >= self.experiment.checkpoints.interval_s:
+        elif time.monotonic() >= self.save_at:
             self._save(Checkpoint(finished.phase, finished.number, self.fit.state()))
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        checkpoint.save(self.run.checkpoints, self.experiment.checkpoints.keep)
-        self.saved_at = time.monotonic()
+        settings, began = self.experiment.checkpoints, time.monotonic()
+        checkpoint.save(self.run.checkpoints, settings.keep)
+        affordable = (time.monotonic() - began) / LARGEST_CHECKPOINT_SHARE
+        self.save_at = began + (settings.interval_s and max(settings.interval_s, affordable))
 
     @torch.no_grad()
     def _save_attention(self, number: int) -> None:

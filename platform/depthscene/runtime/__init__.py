@@ -2,14 +2,21 @@
 
 import os
 
-# Ray reads these as it is imported, so they are set before any module of this package loads it.
 _RAY_DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
-if not os.environ.get("RAY_ADDRESS"):
+
+
+def cluster_address() -> str | None:
+    """The cluster that the user named, if any. `ray job submit` names its own."""
+    address = os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
+
+
+# Ray reads these as it is imported, so they are set before any module of this package loads it.
+if not cluster_address():
     _RAY_DEFAULTS["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # a local Ray binds to loopback
 for _name, _value in _RAY_DEFAULTS.items():
     os.environ.setdefault(_name, _value)

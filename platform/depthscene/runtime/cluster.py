@@ -2,47 +2,87 @@
 
 import logging
 import os
+import secrets
+import signal
+import socket
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import ray
 
 from depthscene.errors import UserError
+from depthscene.runtime import cluster_address
 
 TALKATIVE_LOGGERS = ("ray", "ray.data", "ray.train", "ray.tune")
+OPTIONS = {"logging_level": logging.ERROR, "log_to_driver": False}
+PRIVATE_CONFIG = {
+    "enable_metrics_collection": False,
+    # Idle workers load this while the driver is still checking its settings.
+    "preload_python_modules": ["ray.train.v2.api.data_parallel_trainer"],
+}
+SECONDS_TO_ANSWER = 5
 
 
 def connect() -> None:
     """A Ray that this starts lasts until the process ends, so later calls find it warm."""
     if ray.is_initialized():
         return
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address := os.environ.get("RAY_ADDRESS"):
-        try:
-            ray.init(address, **options)
-        except (ConnectionError, ValueError) as error:
-            raise UserError(
-                f"Could not join the cluster at RAY_ADDRESS={address}: {error}"
-            ) from None
-        return
-    if sys.platform == "linux":
-        for backend in ("GLOO", "NCCL"):
-            os.environ.setdefault(f"{backend}_SOCKET_IFNAME", "lo")
-    with without_dashboard():
-        ray.init("local", include_dashboard=False, **options)
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    if address := cluster_address():
+        _join(address)
+    else:
+        _start_private_ray()
+    if on_terminate is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's would leave a run marked as running
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS begins with {address.partition('://')[0]}://, but the work must start on "
+            "the cluster. Send it there with `ray job submit -- depthscene ...`. On one of the "
+            "cluster's nodes, set RAY_ADDRESS=auto. To work on this machine, unset it."
+        )
+    try:
+        if address != "auto":  # Ray would go on trying for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), SECONDS_TO_ANSWER).close()
+        ray.init(address, **OPTIONS)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(
+            f"Could not join the cluster at RAY_ADDRESS={address}: {error}\n"
+            "Set it to the head's HOST:PORT, or unset it to work on this machine."
+        ) from None
+
+
+def _start_private_ray() -> None:
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not (Path.home() / ".ray/auth_token").exists():
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # for this Ray's life alone
+    with (
+        on_loopback(),
+        # The dashboard asks cloud metadata addresses who hosts it, and has no switch for that.
+        # `include_dashboard=False` still starts its process, for usage statistics alone.
+        patch("ray._private.services.start_api_server", return_value=("", None)),
+        # Nothing here autoscales or reads the workers' logs and metrics.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
+        patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
+        ray.init("local", include_dashboard=False, _system_config=dict(PRIVATE_CONFIG), **OPTIONS)
 
 
 @contextmanager
-def without_dashboard() -> Iterator[None]:
-    """Ray's dashboard process asks cloud metadata addresses who hosts it, and has no switch for that.
-
-    `include_dashboard=False` still starts the process, for usage statistics alone.
-    """
+def on_loopback() -> Iterator[None]:
+    """Nodes started in this block, and their workers, listen on this machine alone."""
+    interfaces = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     with (
-        patch("ray._private.services.start_api_server", return_value=("", None)),
-        # The variable of the same meaning comes too late where the user imported Ray first.
+        patch.dict(os.environ, settings | (interfaces if sys.platform == "linux" else {})),
+        # The variable comes too late for this process where Ray is already imported.
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):
         yield

@@ -1,13 +1,20 @@
 """Runs one function over many items: as a Ray Data stage, or on this process's threads."""
 
+import logging
+import math
 import os
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from depthscene.errors import RunError, UserError
 from depthscene.progress import progress
+from depthscene.runtime import cluster_address
+from depthscene.storage import Location
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,6 +23,9 @@ FEW_ITEMS = 6
 """So few are done in this process before Ray's workers could have started."""
 WORKERS_A_GPU = 4
 """One worker spends most of its time decoding, and leaves the GPU idle."""
+MOST_FAILURES = 3
+
+log = logging.getLogger(__name__)
 
 
 def run_stage(
@@ -26,21 +36,29 @@ def run_stage(
     title: str,
     gpu: bool = False,
     threads: int | None = None,
+    reads: Sequence[Location] = (),
+    writes: Sequence[Location] = (),
 ) -> list[Result]:
     """Results come back in the order of the items.
 
     `workers` is 0 for this process, where `threads` run at once, and None for the whole cluster.
     With `gpu`, workers share the cluster's GPUs if it has any.
+    Before any work, every node must see `reads` and share the folders in `writes`.
     """
     if not items:
         return []
-    few = len(items) <= FEW_ITEMS and not os.environ.get("RAY_ADDRESS")
+    few = len(items) <= FEW_ITEMS and not cluster_address()
     if workers == 0 or (workers is None and few):
         finished = _on_threads(make_worker(), items, threads)
     else:
+        from depthscene.runtime.checks import check_nodes
+        from depthscene.runtime.cluster import connect
+
+        connect()
+        check_nodes(reads, writes)
         finished = _on_ray(make_worker, items, workers, gpu)
     results = {}
-    with progress(title, len(items)) as show:
+    with closing(finished), progress(title, len(items)) as show:
         for place, result in finished:
             results[place] = result
             show(len(results))
@@ -49,9 +67,14 @@ def run_stage(
 
 def _on_threads(
     worker: Callable[[Item], Result], items: Sequence[Item], threads: int | None
-) -> Iterator[tuple[int, Result]]:
-    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+) -> Generator[tuple[int, Result], None, None]:
+    pool = ThreadPoolExecutor(threads or os.cpu_count())
+    try:
         yield from enumerate(pool.map(worker, items))
+    finally:
+        # After Ctrl-C or an error only the items in hand are finished, so that none is still being
+        # written while the caller clears up.
+        pool.shutdown(cancel_futures=True)
 
 
 class _StageWorker(Generic[Item, Result]):
@@ -76,30 +99,52 @@ def _on_ray(
     items: Sequence[Item],
     workers: int | None,
     gpu: bool,
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
+    """After a lost worker or node, the items that are left go to a pool sized for what remains."""
     import ray.data
     from ray import cloudpickle
 
-    from depthscene.runtime.cluster import connect, hush
-    from depthscene.runtime.resources import allocate, node_resources
+    left = {place: cloudpickle.dumps(item) for place, item in enumerate(items)}
+    for failures in count(1):
+        rows = [{"place": place, "item": item} for place, item in left.items()]
+        try:
+            stage = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+                _StageWorker,
+                fn_constructor_args=(cloudpickle.dumps(make_worker),),
+                **_pool_options(workers, len(rows), gpu),
+            )
+            for row in stage.iter_rows():
+                if isinstance(result := pickle.loads(row["result"]), Exception):
+                    raise result
+                del left[row["place"]]
+                yield row["place"], result
+        except ray.exceptions.RayError as error:
+            if isinstance(error, ray.exceptions.RayTaskError):
+                raise
+            if failures > MOST_FAILURES:
+                raise RunError(f"The workers failed {failures} times. The last:\n{error}") from None
+            log.warning("A worker was lost. Going on with the %d items left.", len(left))
+        if not left:
+            return
 
-    connect()
+
+def _pool_options(workers: int | None, items: int, gpu: bool) -> dict[str, Any]:
+    from ray.data import ActorPoolStrategy
+
+    from depthscene.runtime.capacity import possible_nodes, total
+    from depthscene.runtime.cluster import hush
+    from depthscene.runtime.resources import acquire, allocate
+
     hush()
-    cpus, gpus = map(sum, zip(*node_resources(), strict=True))
+    cpus, gpus = total(possible_nodes())
     gpus = gpus if gpu else 0
-    size = workers or min(len(items), max(1, int(min(cpus, gpus * WORKERS_A_GPU or cpus))))
+    size = workers or min(items, max(1, int(min(cpus, gpus * WORKERS_A_GPU or cpus))))
     share = allocate(size, "cpu")
-    rows = [{"place": place, "item": cloudpickle.dumps(item)} for place, item in enumerate(items)]
-    stage = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
-        _StageWorker,
-        fn_constructor_args=(cloudpickle.dumps(make_worker),),
-        compute=ray.data.ActorPoolStrategy(
-            min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=2
-        ),
-        num_cpus=share.cpus if workers else 1,
-        num_gpus=1 / -(-size // gpus) if gpus else 0,
+    # Ray counts in ten-thousandths, and a share that it rounded up would leave a worker out.
+    gpu_share = math.floor(1e4 / math.ceil(size / gpus)) / 1e4 if gpus else 0
+    # One worker is enough to begin with. The others join as there is room.
+    first = acquire(replace(share, workers=1, cpus=share.cpus if workers else 1, gpus=gpu_share))
+    pool = ActorPoolStrategy(
+        min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=2
     )
-    for row in stage.iter_rows():
-        if isinstance(result := pickle.loads(row["result"]), Exception):
-            raise result
-        yield row["place"], result
+    return {"compute": pool, "num_cpus": first.cpus, "num_gpus": first.gpus, "max_restarts": 0}

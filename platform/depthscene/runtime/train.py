@@ -1,84 +1,76 @@
-"""Drives a training run: encodes, fits here or on Ray Train workers, and shows progress."""
+"""Drives a training run: checks the cluster, encodes, and fits here or on Ray Train workers."""
 
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from depthscene.config import Experiment
 from depthscene.contracts import World
 from depthscene.data.dataset import Dataset
-from depthscene.engine.blocks import Blocks, DamagedBlock
+from depthscene.engine.blocks import Blocks
 from depthscene.engine.devices import local_device
+from depthscene.engine.preflight import preflight
 from depthscene.engine.runs import Run
 from depthscene.engine.training import train_run
-from depthscene.progress import progress
 from depthscene.runtime.encode import encode_experiment
+from depthscene.runtime.following import following, send_messages
+from depthscene.storage import Location, home
 
-log = logging.getLogger(__name__)
+_showing_progress = following
+
+
+def checked(experiment: Experiment, dataset: Dataset) -> Experiment:
+    """The experiment as it will run, once it is known to suit the data and the cluster."""
+    if experiment.scaling.workers == 0:
+        experiment = preflight(experiment, dataset)
+    else:
+        from depthscene.runtime.cluster import connect
+
+        # Ray starts on this thread, since its processes end with the thread that started them.
+        with ThreadPoolExecutor(1) as beside:
+            suited = beside.submit(preflight, experiment, dataset)
+            connect()
+        experiment = suited.result()
+    check_resources(experiment)
+    return experiment
 
 
 def check_resources(experiment: Experiment) -> None:
-    """Refuse, before a run is created, what can never be scheduled."""
+    """Refuse, before a run is created, what cannot be scheduled or cannot reach its files."""
     scaling = experiment.scaling
     if scaling.workers == 0:
         local_device(scaling.device)
         return
+    from depthscene.runtime.checks import check_nodes
     from depthscene.runtime.cluster import connect
-    from depthscene.runtime.resources import allocate
+    from depthscene.runtime.resources import acquire, allocate
 
     connect()
-    allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
+    acquire(allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker))
+    check_nodes(reads=[Location.of(experiment.data)], writes=[home()])
 
 
 def complete_training(run: Run, dataset: Dataset) -> None:
     """Take a new or interrupted run as far as its bundle."""
     experiment = run.experiment()
-    for attempts_left in (1, 0):
-        with run.timing("encode"):
-            blocks = encode_experiment(experiment, dataset)
-        try:
-            with run.timing("train"), _showing_progress(run, experiment):
-                _fit(run, experiment, blocks)
-            return
-        except DamagedBlock as error:
-            if not attempts_left:
-                raise
-            log.warning("%s Encoding it again.", error)
-
-
-def _fit(run: Run, experiment: Experiment, blocks: Blocks) -> None:
     scaling = experiment.scaling
-    if scaling.workers == 0:
-        train_run(run, blocks, World(local_device(scaling.device)))
-        return
-    from depthscene.runtime.resources import allocate
-    from depthscene.runtime.workers import run_on_workers
+    with run.timing("encode"):
+        blocks = encode_experiment(experiment, dataset, overlap=True)
+    with run.timing("train"), following(run, experiment):
+        if scaling.workers == 0:
+            train_run(run, blocks, World(local_device(scaling.device)))
+            return
+        from depthscene.runtime.resources import allocate
+        from depthscene.runtime.workers import run_on_workers
 
-    allocation = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
-    run_on_workers(partial(train_run, run, blocks), allocation, run.folder, scaling.max_failures)
+        allocation = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
+        work = partial(_train_as_rank, run, blocks)
+        run_on_workers(work, allocation, run.folder, scaling.max_failures)
 
 
-@contextmanager
-def _showing_progress(run: Run, experiment: Experiment) -> Iterator[None]:
-    total = experiment.method.rounds * (1 + experiment.validation.refit)
-    finished = threading.Event()
+def _train_as_rank(run: Run, blocks: Blocks, world: World) -> None:
+    from depthscene.runtime.checks import check_this_node
+    from depthscene.runtime.streaming import read_through_ray
 
-    def follow() -> None:
-        with progress("Training", total) as show:
-            while True:
-                last_look = finished.wait(0.5)
-                if history := run.history():
-                    figures = (f"{k} {v:.3g}" for k, v in history[-1]["metrics"].items())
-                    show(len(history), f"{history[-1]['phase']}: {', '.join(figures)}")
-                if last_look:
-                    return
-
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        follower.join()
+    check_this_node([run.folder, blocks.dataset.location])  # it may have joined since the check
+    send_messages(run, world.rank)
+    train_run(run, blocks, world, read_through_ray)
