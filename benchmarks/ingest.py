@@ -66,7 +66,8 @@ def speed(manifest: Path, workers: int | None, scratch: Path) -> None:
     if workers != 0:
         contenders["Ingest, Ray"] = partial(store, workers)
     decode_once(rows)  # fills the page cache for all
-    times = {name: [seconds(work) for _ in range(4)] for name, work in contenders.items()}
+    rounds = [{name: seconds(work) for name, work in contenders.items()} for _ in range(4)]
+    times = {name: [taken[name] for taken in rounds] for name in contenders}
 
     dataset = Dataset.open(written[0])
     assert Dataset.open(written[workers]).fingerprint == dataset.fingerprint

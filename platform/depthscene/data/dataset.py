@@ -96,7 +96,8 @@ class Dataset:
     def read_rows(self, rows: Iterable[int]) -> list[Frame]:
         """Decode these frames alone, in the order given."""
         wanted = np.fromiter(rows, np.int64)
-        shards, frames = self._shard_of_row[wanted], {}
+        shards = self._shard_of_row[wanted]
+        frames: dict[int, Frame] = {}
         for shard in np.unique(shards).tolist():
             here = np.unique(wanted[shards == shard])
             stored = self.read_stored(shard).take(np.searchsorted(self.shard_rows(shard), here))

@@ -87,7 +87,7 @@ def opened(content: bytes) -> Iterator[Image.Image]:
 def orientation_of(image: Image.Image) -> int:
     """The EXIF orientation, 1 to 8."""
     # The PNG plugin's own method would decode every pixel, to look for a tag after them.
-    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, UPRIGHT)
     return int(tag) if tag in range(1, 9) else UPRIGHT
 
 

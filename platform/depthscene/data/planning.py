@@ -51,7 +51,7 @@ def _one_spelling(names: Iterable[str], what: str) -> dict[str, str]:
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     for name in names:
         variants[folded(name)][name] += 1
-    spelling = {}
+    spelling: dict[str, str] = {}
     for counts in variants.values():
         commonest = max(counts, key=lambda name: (counts[name], name.strip()))
         chosen = _storable(unicodedata.normalize("NFC", commonest.strip()))

@@ -97,7 +97,9 @@ class DatasetWriter:
     def commit(
         self, shards: Sequence[WrittenShard], depth: schema.DepthKind, origin: dict[str, Any]
     ) -> Dataset:
-        rows = [row | {"shard": n} for n, shard in enumerate(shards) for row in shard.rows]
+        rows: list[dict[str, Any]] = [
+            row | {"shard": number} for number, shard in enumerate(shards) for row in shard.rows
+        ]
         rows.sort(key=lambda row: row["position"])
         classes = sorted({row["label"] for row in rows})
         numbers = {name: number for number, name in enumerate(classes)}

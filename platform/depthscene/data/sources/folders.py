@@ -37,7 +37,8 @@ def listing(root: Path, choices: Choices) -> Listing:
         # A folder inside a class is taken for one room or recording, which must not be parted.
         group = "/".join(folders[:2]) if len(folders) > 1 else None
         name = rgb.relative_to(root).as_posix()
-        result.entries.append(Entry(name, folders[0], str(rgb), depth and str(depth), split, group))
+        files = str(rgb), str(depth) if depth else None
+        result.entries.append(Entry(name, folders[0], *files, split, group))
     result.mistakes = [
         f"{folder}: the split {folder.name!r} is unknown. Use train, val or test."
         for folder in unknown_splits

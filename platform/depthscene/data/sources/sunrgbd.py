@@ -76,7 +76,7 @@ def _only_file(folder: Path) -> Path:
 
 def millimetres(stored: NDArray[np.uint16]) -> NDArray[np.uint16]:
     """Undo the rotation left by three bits. Unlike the toolbox, keep what lies past 8 m."""
-    return (stored >> 3) | (stored << 13)
+    return np.asarray((stored >> 3) | (stored << 13), np.uint16)
 
 
 class _RotatedReader(Reader):
