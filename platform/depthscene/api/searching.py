@@ -70,9 +70,10 @@ def continue_search(run: "Run", dataset: "Dataset | None" = None) -> Tuning:
     from depthscene.data.dataset import Dataset
     from depthscene.runtime.search.drive import complete_search
 
-    dataset = dataset or Dataset.open(run.experiment().data)
-    with supervised(run):
-        complete_search(run, dataset)
+    if run.record()["status"] != "finished":
+        dataset = dataset or Dataset.open(run.experiment().data)
+        with supervised(run):
+            complete_search(run, dataset)
     return tuning_result(run)
 
 

@@ -99,7 +99,7 @@ def with_checked_space(
         settings = flatten(resolved.model_dump(mode="json"))
         for path, value in point.items():
             held[path][repr(value)] = settings.get(path, value)
-    space = {path: _as_held(each, held[path]) for path, each in dimensions.items()}
+    space = {path: _as_held(path, each, held[path]) for path, each in dimensions.items()}
     search = experiment.search.model_copy(update={"space": space})
     return experiment.model_copy(update={"search": search, "data": str(dataset.location)})
 
@@ -108,9 +108,11 @@ def _ends(dimension: Dimension) -> list[Any]:
     return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension
 
 
-def _as_held(dimension: Dimension, held: dict[str, Any]) -> Any:
+def _as_held(path: str, dimension: Dimension, held: dict[str, Any]) -> Any:
     """YAML reads 1e-4 as text and 1 as a whole number, whatever the setting's type."""
     values = [held[repr(value)] for value in _ends(dimension)]
+    if isinstance(dimension, Range) and not all(type(value) in (int, float) for value in values):
+        raise UserError(f"search.space: {path} is not a number, so give it a list of choices.")
     if isinstance(dimension, Range) and values[0] != values[1]:
         return {"low": values[0], "high": values[1], "log": dimension.log}
     return list({repr(value): value for value in values}.values())

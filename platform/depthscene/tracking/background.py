@@ -37,9 +37,12 @@ def mirrored(run: Run) -> Iterator[None]:
 
 
 def catch_up(run: Run) -> None:
-    """Send what an outage kept back. It costs one small read where nothing was."""
-    behind = read_link(run, Store.configured()).get("behind")
-    if behind and run.record()["status"] != "running":
+    """Send what an outage or a SIGKILL kept back. It costs one small read where nothing was."""
+    if not read_link(run, Store.configured()).get("behind"):
+        return
+    if (status := run.status()) != "running":
+        if status != run.record()["status"]:  # its driver had no time to say so
+            run.update(status=status)
         with mirrored(run):
             pass
 
@@ -50,7 +53,7 @@ class _Sender(threading.Thread):
         self.followed, self.store = run, store
         self.mirror: Mirror | None = None
         self.finishing = threading.Event()
-        self.failing = self.level = False
+        self.failing = self.warned = self.level = False
 
     def run(self) -> None:
         while True:
@@ -80,18 +83,19 @@ class _Sender(threading.Thread):
                 from depthscene.tracking.mirror import Mirror
 
                 self.mirror = Mirror(self.followed, self.store)
-            if self.failing:
-                log.info("MLflow at %s is back.", self.store)
-                self.failing = False
+            self.failing = False
             self.mirror.send()
+            if self.warned:
+                log.info("MLflow at %s is back.", self.store)
+                self.warned = False
             if last:
                 update_link(self.followed, self.store, behind=False)
                 self.level = True
         except Exception as error:  # whatever the cause, the run goes on and its folder is whole
-            if not self.failing:
+            if not self.warned:
                 cause = self.store.without_secrets(str(error))[:300]
                 log.warning(
                     "Could not write to MLflow at %s, and will retry: %s", self.store, cause
                 )
             # How much arrived is unknown, so the next try asks MLflow afresh.
-            self.failing, self.mirror = True, None
+            self.failing, self.warned, self.mirror = True, True, None

@@ -60,10 +60,10 @@ class Mirror:
         }
         figures = {} if status == "running" else self._figures(record)
         self.remote.send(settings, tags, self.run.history(), figures)
+        self.remote.set_status(status)
         if status == "finished":
             for name in ARTIFACTS:
                 self._send_artifact(self.run.folder / name)
-        self.remote.set_status(status)
 
     def _send_trial(self, trial: Trial, settings: dict[str, Any], record: dict[str, Any]) -> None:
         if trial.number not in self.children:

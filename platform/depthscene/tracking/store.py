@@ -25,6 +25,10 @@ QUIET_MLFLOW = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
+NOT_FOR_LLMS = {"mlflow.experimentKind": "custom_model_development"}
+"""Makes the UI open on runs, and not on traces."""
+CREDENTIALS = r"(?<=://)([^/?:]*:\d*[^\d/?].*@|[^?]*@)"
+"""A user with a password, which may hold any character, or a user alone."""
 SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "AWS_SECRET_ACCESS_KEY")
 
 log = logging.getLogger(__name__)
@@ -50,9 +54,9 @@ class Store:
         return cls(uri or f"{SQLITE}{folder}/mlflow.db", folder, experiment)
 
     def __str__(self) -> str:
-        return (
-            self.uri if self.uri.startswith(SQLITE) else re.sub(r"(?<=://).*@|\?.*", "", self.uri)
-        )
+        if self.uri.startswith(SQLITE):
+            return self.uri
+        return re.sub(CREDENTIALS, "", self.uri, count=1).partition("?")[0]
 
     @property
     def is_server(self) -> bool:
@@ -81,7 +85,7 @@ class Store:
 
         if not client.get_experiment_by_name(self.experiment):
             try:
-                client.create_experiment(self.experiment, self.artifacts)
+                client.create_experiment(self.experiment, self.artifacts, NOT_FOR_LLMS)
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another run was quicker
                     raise

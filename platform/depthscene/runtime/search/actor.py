@@ -17,6 +17,10 @@ class Sealed:
 class SearchActor(tune.Trainable):
     """A whole job is one step: a report for every round would cost more than a short round."""
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([config["resources"]])
+
     def step(self) -> dict[str, Any]:
         pickle.loads(self.config["job"].pickled)()
         return {"done": True}

@@ -8,10 +8,11 @@ from depthscene.engine.runs import Run
 from depthscene.engine.trial_fit import forget_shards
 from depthscene.engine.trials import read_trials
 from depthscene.progress import progress
+from depthscene.runtime.following import following
 from depthscene.runtime.search.director import Director
 from depthscene.runtime.search.jobs import RefitJob
 from depthscene.runtime.search.sampler import Sampler
-from depthscene.runtime.train import _showing_progress, check_resources, complete_training
+from depthscene.runtime.train import check_resources, complete_training
 
 
 def check_search_resources(experiment: Experiment) -> None:
@@ -48,7 +49,7 @@ def _run_trials(director: Director) -> bool:
             stage.close()
             refit = director.adopt_winner()
             stage.enter_context(run.timing("train"))
-            stage.enter_context(_showing_progress(run, run.experiment()))
+            stage.enter_context(following(run, run.experiment()))
             return refit
 
         if director.base.scaling.workers == 0:

@@ -18,6 +18,9 @@ from depthscene.errors import RunError, UserError
 if TYPE_CHECKING:
     from depthscene.runtime.search.placement import Placement
 
+SCRATCH = "tune"
+"""In the run's folder, for what Ray writes while a search lasts."""
+
 
 @dataclass(frozen=True)
 class TrialJob:
@@ -42,7 +45,8 @@ class TrialJob:
         if placement and placement.allocation.workers > 1:
             from depthscene.runtime.workers import run_on_workers
 
-            run_on_workers(work, placement.allocation, self.fit.run.folder, scaling.max_failures)
+            scratch = self.fit.run.folder / SCRATCH / f"trial-{self.fit.number}"
+            run_on_workers(work, placement.allocation, scratch, scaling.max_failures)
         else:
             work(_lone_world(scaling.device, placement))
 

@@ -1,6 +1,6 @@
 """How many trials run at once, and what each is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depthscene.config import Experiment
 from depthscene.errors import UserError
@@ -35,19 +35,17 @@ def place(experiment: Experiment, trials: int, *, share_gpus: bool = True) -> Pl
             each = allocate(workers * concurrency, scaling.device, asked_cpus)
         except UserError as error:
             raise UserError(f"search.concurrency is {wanted}. {error}") from None
-        return Placement(Allocation(workers, each.cpus, 0), concurrency)
+        return Placement(replace(each, workers=workers), concurrency)
     cpus = asked_cpus or min(alone.cpus, MOST_CPUS_A_WORKER)
     places = sum(min(c // cpus, g) if alone.gpus else c // cpus for c, g in node_resources())
     concurrency = min(wanted or max(1, int(places // workers)), trials)
-    return Placement(Allocation(workers, cpus, alone.gpus), concurrency)
+    return Placement(replace(alone, cpus=cpus), concurrency)
 
 
 def _on_shared_gpus(
     alone: Allocation, trials: int, wanted: int | None, asked_cpus: float | None
 ) -> Placement:
     nodes = [(cpus, gpus) for cpus, gpus in node_resources() if gpus]
-    if not nodes:  # an autoscaling cluster, with no GPU node up yet
-        return Placement(alone, min(wanted or 1, trials))
     gpus = int(sum(gpus for _, gpus in nodes))
     cpus_a_gpu = min(cpus / gpus for cpus, gpus in nodes)
     concurrency = min(wanted or gpus * TRIALS_A_GPU, trials)
@@ -56,4 +54,4 @@ def _on_shared_gpus(
     cpus = asked_cpus or min(alone.cpus, cpus_a_gpu // sharers or LEAST_CPUS)
     # Ray counts resources in ten-thousandths, so a share is rounded down to fit.
     share = 10_000 // sharers / 10_000
-    return Placement(Allocation(1, cpus, share), min(concurrency, gpus * sharers))
+    return Placement(replace(alone, cpus=cpus, gpus=share), min(concurrency, gpus * sharers))

@@ -4,8 +4,8 @@ import gc
 import logging
 import os
 import pickle
-import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ from ray.tune.search import Searcher
 
 from depthscene.engine.trials import best_trial
 from depthscene.runtime.cluster import hush
+from depthscene.runtime.resources import acquire
 from depthscene.runtime.search.actor import Sealed, SearchActor
 from depthscene.runtime.search.director import Director
-from depthscene.runtime.search.jobs import RefitJob, TrialJob
+from depthscene.runtime.search.jobs import SCRATCH, RefitJob, TrialJob
 from depthscene.runtime.search.placement import Placement
 
 TUNE_ENVIRONMENT = {
@@ -38,17 +39,20 @@ def run_on_tune(director: Director, placement: Placement, conclude: Callable[[],
 
     Trials that found no room on a shared GPU are left waiting.
     """
-    allocation = placement.allocation
+    allocation = acquire(placement.allocation)  # Tune would wait for ever
+    placement = replace(placement, allocation=allocation)
     alone = allocation.workers == 1
     searcher = _Dispatcher(director, placement, conclude if alone else None)
-    scratch = director.run.folder / f"ray-{uuid.uuid4().hex[:8]}"
+    scratch = director.run.folder / SCRATCH
+    scratch.remove()
     resources = {"CPU": allocation.cpus, "GPU": allocation.gpus} if alone else SUPERVISOR
     hush()
     logging.getLogger("ray.tune.tune").setLevel(logging.CRITICAL)  # the director tells of failures
     try:
         with patch.dict(os.environ, TUNE_ENVIRONMENT):
             tune.Tuner(
-                tune.with_resources(SearchActor, tune.PlacementGroupFactory([resources])),
+                SearchActor,
+                param_space={"resources": resources},
                 tune_config=tune.TuneConfig(
                     search_alg=searcher,
                     num_samples=-1,
@@ -58,7 +62,8 @@ def run_on_tune(director: Director, placement: Placement, conclude: Callable[[],
                 ),
                 run_config=tune.RunConfig(
                     name=scratch.name,
-                    storage_path=str(scratch.parent),
+                    storage_path=scratch.parent.path,
+                    storage_filesystem=scratch.filesystem,
                     verbose=0,
                     callbacks=[searcher.losses],
                     failure_config=tune.FailureConfig(director.base.scaling.max_failures),

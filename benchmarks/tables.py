@@ -1,0 +1,137 @@
+"""ACM's Tables 2 and 4 and DMP's Fig. 5 on any data set: accuracy % on its test split.
+
+    python benchmarks/tables.py acm-2|acm-4|dmp-5 DATASET [--seeds 3] [key=value ...]
+
+Every model is fitted on all of train with the paper's recipe, and scored after its last round.
+"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from dmp_common import mean_and_spread, print_header, print_row
+
+from depthscene import config
+from depthscene.contracts import World
+from depthscene.data.dataset import Dataset
+from depthscene.engine.blocks import FRAMES_AT_ONCE, join
+from depthscene.engine.devices import local_device
+from depthscene.engine.partition import labels_and_groups
+from depthscene.engine.preflight import preflight
+from depthscene.engine.shards import ResidentShard
+from depthscene.engine.trial_fit import warm_fit
+from depthscene.numerics.metrics import class_accuracies, confusion_matrix
+from depthscene.numerics.precision import fast_precision
+from depthscene.runtime.encode import encode_experiment
+from depthscene.runtime.stages import run_stage
+
+Variants = dict[str, dict[str, Any]]
+
+
+def acm_variants(*node_counts: int) -> Variants:
+    return {
+        "RGB": {"method.modalities": ["rgb"], "method.graph_nodes": 0},
+        "Depth": {"method.modalities": ["depth"], "method.graph_nodes": 0},
+        "RGB, graph of 16 nodes": {"method.modalities": ["rgb"], "method.graph_nodes": 16},
+        "RGB-D": {"method.graph_nodes": 0},
+        **{f"RGB-D, graph of {k} nodes": {"method.graph_nodes": k} for k in node_counts},
+    }
+
+
+TABLES: dict[str, tuple[str, Variants]] = {
+    "acm-2": ("acm-paper", acm_variants(16)),
+    "acm-4": ("acm-paper", acm_variants(9, 16, 25)),
+    "dmp-5": (
+        "dmp-paper",
+        {
+            "Baseline: 4 feature clusters": {
+                "method.depth_clusters": 1,
+                "method.feature_clusters": 4,
+            },
+            "DMP: 4 depth planes": {"method.depth_clusters": 4},
+        },
+    ),
+}
+
+
+def encoded_test_split(
+    dataset: Dataset, experiment: config.Experiment, world: World
+) -> ResidentShard:
+    encoder = experiment.method.encoder(pretrained=True).eval().to(world.device)
+
+    @torch.no_grad()
+    def encode(shard: int) -> dict[str, torch.Tensor]:
+        frames, batches = dataset.read_shard(shard)[1], []
+        for start in range(0, len(frames), FRAMES_AT_ONCE):
+            prepared = encoder.prepare(frames[start : start + FRAMES_AT_ONCE], world.device)
+            with fast_precision(world.device):
+                batches.append(encoder(prepared))
+        return join(batches)
+
+    shards = dataset.shards("test")
+    blocks = run_stage(lambda: encode, shards, workers=0, title="Encoding", threads=2)
+    rows = dataset.rows("test")
+    return ResidentShard(join(blocks), rows, *labels_and_groups(dataset, rows))
+
+
+def confusions(
+    base: config.Experiment, variants: Variants, seeds: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    """For each variant, a confusion matrix a seed. All variants read one encoding of the data."""
+    dataset, world = Dataset.open(base.data), World(local_device(base.scaling.device))
+    if dataset.depth == "none" and not base.depth.estimator:
+        raise SystemExit("These tables need depth. Add depth.estimator=MODEL.")
+    checked = {
+        name: preflight(config.with_settings(base, settings), dataset)
+        for name, settings in variants.items()
+    }
+    base = preflight(base, dataset)
+    blocks = encode_experiment(base, dataset)
+    test = encoded_test_split(blocks.dataset, base, world)
+    for name, experiment in checked.items():
+        matrices = []
+        for seed in range(seeds):
+            fit = warm_fit(experiment.model_copy(update={"seed": seed}), blocks, world)
+            for _ in fit.rounds("refit"):
+                pass
+            predicted = fit.learners[0].scores(test).argmax(1).cpu().numpy()
+            matrices.append(confusion_matrix(test.labels, predicted, len(dataset.classes)))
+        yield name, np.stack(matrices)
+
+
+def percent(shares: np.ndarray) -> str:
+    return "-" if np.isnan(shares).any() else mean_and_spread((100 * shares).tolist())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("dataset")
+    parser.add_argument("settings", nargs="*", help="overrides, such as method.backbone=alexnet")
+    parser.add_argument("--recipe", help="in place of the paper's")
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_intermixed_args()
+    recipe, variants = TABLES[args.table]
+    words = [f"data={args.dataset}", "scaling.workers=0", *args.settings]
+    base = config.load(args.recipe or recipe, words)
+    results = confusions(base, variants, args.seeds)
+
+    if args.table != "dmp-5":
+        print_header("Method", "Mean-class %", "Overall %")
+        for name, matrices in results:
+            overall = matrices.trace(axis1=1, axis2=2) / matrices.sum((1, 2))
+            print_row(name, percent(np.nanmean(class_accuracies(matrices), 1)), percent(overall))
+        return
+    baseline, dmp = (class_accuracies(matrices) for _, matrices in results)
+    print_header("Class", *variants, "Difference")
+    for place, name in enumerate(Dataset.open(base.data).classes):
+        ours, theirs = dmp[:, place], baseline[:, place]
+        print_row(name, percent(theirs), percent(ours), percent(ours - theirs))
+    ours, theirs = np.nanmean(dmp, 1), np.nanmean(baseline, 1)
+    print_row("Mean", percent(theirs), percent(ours), percent(ours - theirs))
+
+
+if __name__ == "__main__":
+    main()

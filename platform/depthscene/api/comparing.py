@@ -1,0 +1,58 @@
+"""Compare runs."""
+
+import os
+from typing import TYPE_CHECKING
+
+from depthscene.errors import UserError
+
+if TYPE_CHECKING:
+    from depthscene.engine.comparison import Comparison
+
+VALIDATION = "validation"
+
+
+def compare(
+    *runs: str | os.PathLike[str],
+    split: str | None = None,
+    plot: str | os.PathLike[str] | None = None,
+) -> "Comparison":
+    """Compare two or more runs with the first of them.
+
+    `split` is `validation` or a split of the data, on which runs are evaluated if they have not
+    been. Unset, it is `test` where every run has been evaluated there, and `validation` otherwise.
+    `plot` names a PNG file for the per-class differences.
+    """
+    if len(runs) < 2:
+        raise UserError("compare needs two runs or more: depthscene compare RUN RUN ...")
+    if plot and not os.fspath(plot).lower().endswith(".png"):
+        raise UserError(f"--plot is {os.fspath(plot)}. Name a file that ends in .png.")
+    from depthscene.api.evaluation import evaluate
+    from depthscene.api.lifecycle import open_run
+    from depthscene.engine.comparison import compare_runs
+    from depthscene.engine.predictions import Predictions
+    from depthscene.storage import Location
+    from depthscene.tracking import catch_up
+
+    opened = [open_run(run) for run in runs]
+    if split is None:
+        tested = all((run.evaluations / "test.parquet").exists() for run in opened)
+        split = "test" if tested else VALIDATION
+    scored = []
+    for run in opened:
+        catch_up(run)
+        if not run.validation.exists():
+            raise UserError(
+                f"{run.name} has no results yet: its status is {run.status()}. "
+                f"If it has stopped, continue it with: depthscene resume {run.folder}"
+            )
+        file = run.validation if split == VALIDATION else run.evaluations / f"{split}.parquet"
+        if not file.exists():
+            alone = run.record()["settings"]["scaling"]["workers"] == 0
+            evaluate(str(run.folder), split=split, workers=0 if alone else None)
+        scored.append(Predictions.load(file))
+    comparison = compare_runs(opened, scored, split)
+    if plot:
+        from depthscene.report.comparison_plot import per_class_differences
+
+        Location.of(plot).write_bytes(per_class_differences(comparison))
+    return comparison

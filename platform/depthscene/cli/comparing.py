@@ -1,0 +1,76 @@
+"""The `compare` command."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import depthscene
+from depthscene.cli.output import AsJson, print_table, show
+
+if TYPE_CHECKING:
+    from depthscene.engine.comparison import Comparison
+
+
+def compare(
+    *runs: str, split: str | None = None, plot: str | None = None, as_json: AsJson = False
+) -> None:
+    """Compare runs with the first: settings, accuracy and per-class differences.
+
+    Parameters
+    ----------
+    runs
+        Two or more runs, each by folder, name or MLflow run id.
+    split
+        validation, or a split of the data. Unset: test if every run was evaluated there.
+    plot
+        A PNG file for the per-class differences.
+    """
+    show(depthscene.compare(*runs, split=split, plot=plot), as_json, print_comparison)
+
+
+def print_comparison(result: "Comparison") -> None:
+    tags = [f"#{place + 1}" for place in range(len(result.runs))]
+    for tag, run in zip(tags, result.runs, strict=True):
+        print(f"{tag}  {run.run}  ({run.count} frames in {run.groups} groups)")
+    if result.settings:
+        rows = ([path, *map(_typed, values)] for path, values in result.settings.items())
+        print_table(["setting", *tags], rows)
+    else:
+        print("\nTheir settings are the same.\n")
+
+    print(f"Accuracy % on {result.split}, with 95% bootstrap intervals over groups:")
+    changes = [f"{tag} - #1" for tag in tags[1:]]
+    signs = [""] * len(tags) + ["+"] * len(changes)
+    figures: list[Any] = [*result.runs, *result.differences]
+    lines = list(zip([*tags, *changes], figures, signs, strict=True))
+    print_table(
+        ["", "mean-class", "overall"],
+        (
+            [
+                label,
+                _percent(each.mean_class_accuracy, sign, each.mean_class_interval),
+                _percent(each.overall_accuracy, sign, each.overall_interval),
+            ]
+            for label, each, sign in lines
+        ),
+    )
+    classes = dict.fromkeys(name for run in result.runs for name in run.per_class)
+    print_table(
+        ["class", *tags, *changes],
+        (
+            [name, *(_percent(each.per_class.get(name), sign) for _, each, sign in lines)]
+            for name in classes
+        ),
+    )
+    for note in result.notes:
+        print(f"Note: {note}")
+
+
+def _typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _percent(share: float | None, sign: str, interval: tuple[float, float] | None = None) -> str:
+    if share is None:
+        return "-"
+    ends = " ({} to {})".format(*(_percent(end, sign) for end in interval)) if interval else ""
+    return f"{100 * share:{sign}.1f}{ends}"
