@@ -45,7 +45,10 @@ class ShardSink:
     def write(self, records: Sequence[schema.Record]) -> WrittenShard:
         """Store frames of one split, in rising position. A retried task rewrites the same file."""
         file = f"{records[0].position:07d}.parquet"
-        schema.write_table(schema.frame_table(records), self.folder / file)
+        try:
+            schema.write_table(schema.frame_table(records), self.folder / file)
+        except OSError as error:
+            raise _unwritable(self.folder.parent, error) from None
         return WrittenShard(file, [_index_row(record) for record in records])
 
     def write_with_depth(
@@ -84,7 +87,7 @@ class DatasetWriter:
                 self._new_folders = list(takewhile(lambda path: not path.exists(), folder.parents))
                 folder.mkdir(parents=True)
         except OSError as error:
-            raise UserError(f"A data set cannot be written at {self.location}: {error}") from None
+            raise _unwritable(self.location, error) from None
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -152,6 +155,10 @@ class DatasetWriter:
             if schema.FOLDER_NAME.fullmatch(name):
                 return self.location / name
         return None
+
+
+def _unwritable(location: Location, error: OSError) -> UserError:
+    return UserError(f"A data set cannot be written at {location}: {error}")
 
 
 def _index_row(record: schema.Record) -> dict[str, Any]:

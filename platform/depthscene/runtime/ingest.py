@@ -51,9 +51,14 @@ def ingest(
         assumed = _settle_intrinsics(listing, intrinsics)
         plan(listing, choices.seed)
 
-        make_packer = partial(Packer, listing.reader, units or 1.0, writer.sink)
-        tasks = list(tasks_for(listing.entries))
-        results = run_stage(make_packer, tasks, workers=workers, title="Ingest") if tasks else []
+        results = run_stage(
+            partial(Packer, listing.reader, units or 1.0, writer.sink),
+            list(tasks_for(listing.entries)),
+            workers=workers,
+            title="Ingest",
+            reads=[Location.of(source)],
+            writes=[writer.sink.folder],
+        )
         skipped = _judge(source, listing, results, units, skip_bad)
 
         if assumed:
