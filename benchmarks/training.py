@@ -145,6 +145,8 @@ def product(backbone: str, shard: ResidentShard, compiled: bool) -> Epoch:
 @torch.no_grad()
 def check_same_scores(backbone: str, shard: ResidentShard) -> None:
     ours, stock = settings(backbone).model(CLASSES).eval(), StockAcm(backbone, CLASSES).eval()
+    for parameter in ours.heads.parameters():  # they start at zero
+        parameter.normal_(std=0.02)
     for source, target in zip(ours.parameters(), stock.parameters(), strict=True):
         target.copy_(source)
     batch = {name: column.cpu() for name, column in next(shard.batches(2)).items()}

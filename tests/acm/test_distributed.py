@@ -19,6 +19,8 @@ def test_two_workers_gradients_equal_one_workers_on_the_same_batch(cluster, tmp_
         torch.manual_seed(0)
         method = Acm(backbone="tiny", image_size=32, crop_size=32, graph_nodes=9, dropout=0)
         model = method.model(3)
+        for parameter in model.heads.parameters():  # at zero they would pass no gradient back
+            torch.nn.init.normal_(parameter, std=0.02)
         batch = {"label": torch.randint(3, (8,))}
         for modality in method.modalities:
             batch[modality] = torch.randint(256, (8, 3, 32, 32), dtype=torch.uint8)

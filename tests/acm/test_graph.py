@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from depthscene.methods.acm.graph import (
     GraphConvolution,
-    gather_nodes,
+    in_raster_order,
     partitioned_adjacency,
-    select_nodes,
+    strongest_cells,
 )
 
 # Figure 3 of the paper, counted from 1.
@@ -46,7 +46,7 @@ def test_selection_and_convolution_follow_the_paper():
     maps = np.random.default_rng(0).normal(size=(2, 3, 20, 6, 6))  # modality, frame, C, H, W
     layer = GraphConvolution(nodes=16, modalities=2, channels=20, width=7)
     cells = torch.tensor(maps, dtype=torch.float32).flatten(3).transpose(2, 3)
-    nodes = torch.cat([gather_nodes(each, select_nodes(each, 16, "sum")) for each in cells], 1)
+    nodes = torch.cat([in_raster_order(*strongest_cells(each, 16, "sum")) for each in cells], 1)
 
     thetas = layer.thetas.weight.detach().double().numpy().reshape(3, 7, 20).transpose(0, 2, 1)
     for frame, output in enumerate(layer.propagate(nodes).detach()):

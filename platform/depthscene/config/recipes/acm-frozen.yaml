@@ -4,17 +4,17 @@ method:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen: true
   depth_input: normals
-  image_size: 224
-  zoom: 1
+  image_size: 240
   flip: true
   pool: true
   node_score: typical
   readout: mean
   votes: {rgb: 1, depth: 0.25, fused: 0.5}
-  label_smoothing: 0.1
+  global_width: 1024
+  dropout: 0.7
   balance_classes: true
-  epochs: 20
-  learning_rate: 0.001
+  epochs: 10
+  learning_rate: 0.0005
   weight_decay: 0.05
   schedule: cosine
 validation:

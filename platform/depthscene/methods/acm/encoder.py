@@ -11,8 +11,9 @@ from torch import Tensor
 
 from depthscene.contracts import Batch, Encoder
 from depthscene.frames import Frame
+from depthscene.methods.acm.graph import strongest_cells
 from depthscene.methods.acm.settings import AcmSettings
-from depthscene.methods.acm.trunk import Trunk
+from depthscene.methods.acm.trunk import Trunk, trunk_shape
 from depthscene.methods.acm.views import central_windows, crop
 from depthscene.numerics.geometry import resize_depth, surface_normals
 from depthscene.numerics.hha import hha
@@ -23,6 +24,12 @@ BLANK_RGB_SPREAD = 3.0
 """An image whose levels vary less than this comes from a dead or covered camera."""
 LEAST_DEPTH_COVER = 0.05
 """A depth image with a smaller share of valid pixels comes from a dead sensor."""
+LEAST_CACHED_NODES = 36
+"""One cache then serves every node count that a search is likely to try."""
+
+
+def cached_nodes(settings: AcmSettings) -> int:
+    return min(max(settings.graph_nodes, LEAST_CACHED_NODES), trunk_shape(settings).cells)
 
 
 class AcmEncoder(Encoder):
@@ -42,15 +49,15 @@ class AcmEncoder(Encoder):
     def forward(self, prepared: Batch) -> Batch:
         if self.trunk is None:
             return prepared
-        encoded = {}
-        for modality in self.settings.modalities:
-            images = prepared[modality]
-            views = [
-                self.trunk(crop(self.settings, modality, images, windows))
-                for windows in central_windows(self.settings, images)
-            ]
-            encoded[f"{modality}_cells"] = torch.stack([view.cells_BNC for view in views], 1)
-            encoded[f"{modality}_summary"] = torch.stack([view.summary_BS for view in views], 1)
+        settings, encoded = self.settings, {}
+        for modality in settings.modalities:
+            images, views = prepared[modality], []
+            for windows in central_windows(settings, images):
+                cells, summary = self.trunk(crop(settings, modality, images, windows))
+                nodes, places = strongest_cells(cells, cached_nodes(settings), settings.node_score)
+                views.append({"summary": summary, "nodes": nodes, "places": places})
+            for name in views[0]:
+                encoded[f"{modality}_{name}"] = torch.stack([view[name] for view in views], 1)
             encoded[f"{modality}_present"] = prepared[f"{modality}_present"]
         if torch.is_autocast_enabled(images.device.type):  # for the cache, at half the size
             return {k: v.half() if v.is_floating_point() else v for k, v in encoded.items()}

@@ -44,19 +44,24 @@ def partitioned_adjacency(nodes: int, modalities: int) -> Tensor:
     )
 
 
-def select_nodes(cells_BNC: Tensor, nodes: int, score: str) -> Tensor:
-    """The indices of the K highest-scoring cells, in raster order."""
-    cells_BNC = cells_BNC.detach().float()
+def strongest_cells(cells_BNC: Tensor, count: int, score: str) -> tuple[Tensor, Tensor]:
+    """The highest-scoring cells, best first, and their places in the feature map."""
+    values_BNC = cells_BNC.detach().float()
     if score == "sum":
-        score_BN = cells_BNC.sum(2)
+        score_BN = values_BNC.sum(2)
     else:
-        score_BN = (F.normalize(cells_BNC, dim=2) * cells_BNC.mean(1, keepdim=True)).sum(2)
+        score_BN = (F.normalize(values_BNC, dim=2) * values_BNC.mean(1, keepdim=True)).sum(2)
         if score == "distinct":
             score_BN = -score_BN
-    return score_BN.topk(nodes, sorted=False).indices.sort().values
+    places_BK = score_BN.topk(count).indices
+    return _gather(cells_BNC, places_BK), places_BK
 
 
-def gather_nodes(cells_BNC: Tensor, index_BK: Tensor) -> Tensor:
+def in_raster_order(nodes_BKC: Tensor, places_BK: Tensor) -> Tensor:
+    return _gather(nodes_BKC, places_BK.argsort(1))
+
+
+def _gather(cells_BNC: Tensor, index_BK: Tensor) -> Tensor:
     return cells_BNC.gather(1, index_BK[:, :, None].expand(-1, -1, cells_BNC.shape[2]))
 
 

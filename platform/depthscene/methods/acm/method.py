@@ -12,7 +12,7 @@ from depthscene.contracts import Batch, DataFacts, Method, Panel, Shard, World
 from depthscene.errors import UserError
 from depthscene.frames import Frame
 from depthscene.methods.acm.backbones import build_backbone, weights_version
-from depthscene.methods.acm.encoder import AcmEncoder
+from depthscene.methods.acm.encoder import AcmEncoder, cached_nodes
 from depthscene.methods.acm.graph import ROLE_NAMES, roles
 from depthscene.methods.acm.learner import AcmLearner
 from depthscene.methods.acm.model import AcmModel
@@ -59,8 +59,9 @@ class Acm(AcmSettings, Method):
         images = {"name", "modalities", "depth_input", "image_size"}
         if not self.frozen:
             return self.model_dump(mode="json", include=images)
-        features = {"backbone", "weights", "crop_size", "flip", "pool", "layers"}
+        features = {"backbone", "weights", "crop_size", "flip", "pool", "node_score"}
         return self.model_dump(mode="json", include=images | features) | {
+            "cached_nodes": cached_nodes(self),
             "central_share": central_share(self),
             "weights_version": weights_version(self.weights),
         }
@@ -96,7 +97,7 @@ class Acm(AcmSettings, Method):
         for modality in self.modalities:
             title = "RGB" if modality == "rgb" else self.depth_input.replace("hha", "HHA")
             image = prepared[modality][0].permute(1, 2, 0).numpy()
-            if modality not in attention or not prepared[f"{modality}_present"][0]:
+            if not self.graph_nodes or not prepared[f"{modality}_present"][0]:
                 panels.append(Panel(title, image))
                 continue
             rows, columns = np.divmod(attention[modality][0].numpy(), side)

@@ -1,17 +1,29 @@
 """The two streams, the graph between them and the three heads (Fig. 2)."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Model
-from depthscene.methods.acm.graph import GraphConvolution, gather_nodes, select_nodes
+from depthscene.methods.acm.graph import GraphConvolution, in_raster_order, strongest_cells
 from depthscene.methods.acm.settings import AcmSettings, Modality
-from depthscene.methods.acm.trunk import Features, Trunk, trunk_shape
+from depthscene.methods.acm.trunk import Trunk, trunk_shape
 from depthscene.methods.acm.views import central_windows, crop, random_windows
 
-Streams = dict[Modality, Features]
+
+class Stream(NamedTuple):
+    """What one modality hands to the graph and the heads."""
+
+    summary_BS: Tensor
+    nodes_BKC: Tensor
+    places_BK: Tensor
+    cells_BNC: Tensor | None = None
+    """The whole feature map, which a frozen backbone's cache does not keep."""
+
+
+Streams = dict[Modality, Stream]
 
 
 class AcmModel(Model):
@@ -30,9 +42,10 @@ class AcmModel(Model):
         )
         self.global_layers = nn.ModuleDict(
             {
-                m: nn.Sequential(nn.Linear(shape.summary, width), nn.ReLU())
-                if settings.global_width
-                else nn.Identity()
+                m: nn.Sequential(
+                    *([nn.BatchNorm1d(shape.summary, affine=False)] if settings.standardise else []),
+                    *([nn.Linear(shape.summary, width), nn.ReLU()] if settings.global_width else []),
+                )
                 for m in modalities
             }
         )
@@ -46,6 +59,9 @@ class AcmModel(Model):
             fused_width += len(modalities) * outputs * settings.graph_width
         self.heads = nn.ModuleDict({m: nn.Linear(width, classes) for m in modalities})
         self.heads["fused"] = nn.Linear(fused_width, classes)
+        # Random heads would send noise into pretrained backbones in the first steps.
+        for parameter in self.heads.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, encoded: Batch) -> Tensor:
         views = [
@@ -54,12 +70,8 @@ class AcmModel(Model):
         return torch.stack(views).mean(0)
 
     def attend(self, encoded: Batch) -> Batch:
-        if not (nodes := self.settings.graph_nodes):
-            return {}
-        return {
-            modality: select_nodes(features.cells_BNC, nodes, self.settings.node_score)
-            for modality, features in next(self.central_views(encoded)).items()
-        }
+        streams = next(self.central_views(encoded))
+        return {modality: stream.places_BK.sort().values for modality, stream in streams.items()}
 
     def head_scores(self, streams: Streams) -> dict[str, Tensor]:
         hidden = {
@@ -95,14 +107,23 @@ class AcmModel(Model):
                 yield self._run_trunks(encoded, windows)
 
     def _cached(self, encoded: Batch, view: tuple) -> Streams:
+        best = (*view, slice(self.settings.graph_nodes))
         return {
-            m: Features(encoded[f"{m}_cells"][view], encoded[f"{m}_summary"][view].float())
+            m: Stream(
+                encoded[f"{m}_summary"][view].float(),
+                encoded[f"{m}_nodes"][best],
+                encoded[f"{m}_places"][best],
+            )
             for m in self.settings.modalities
         }
 
     def _run_trunks(self, encoded: Batch, windows: Tensor) -> Streams:
-        def run(modality: Modality) -> Features:
-            return self.trunks[modality](crop(self.settings, modality, encoded[modality], windows))
+        settings = self.settings
+
+        def run(m: Modality) -> Stream:
+            cells, summary = self.trunks[m](crop(settings, m, encoded[m], windows))
+            nodes, places = strongest_cells(cells, settings.graph_nodes, settings.node_score)
+            return Stream(summary, nodes, places, cells)
 
         if self.side_stream is None or not self.training or len(self.trunks) == 1:
             return {modality: run(modality) for modality in self.settings.modalities}
@@ -113,19 +134,17 @@ class AcmModel(Model):
             depth = run("depth")
         rgb = run("rgb")
         main.wait_stream(self.side_stream)
-        for tensor in depth:
+        for tensor in filter(torch.is_tensor, depth):
             tensor.record_stream(main)
         return {"rgb": rgb, "depth": depth}
 
     def _local_features(self, streams: Streams) -> Tensor:
-        count, score = self.settings.graph_nodes, self.settings.node_score
-        nodes = [
-            gather_nodes(cells, select_nodes(cells, count, score)).float()
-            for cells, _ in streams.values()
-        ]
+        nodes = [in_raster_order(s.nodes_BKC, s.places_BK).float() for s in streams.values()]
         outputs_BVF = self.graph(torch.cat(nodes, 1))
+        if self.settings.readout == "max":
+            outputs_BVF = outputs_BVF.unflatten(1, (len(streams), -1)).amax(2)
         if self.settings.readout == "mean":
-            outputs_BVF = outputs_BVF.unflatten(1, (-1, count)).mean(2)
+            outputs_BVF = outputs_BVF.unflatten(1, (len(streams), -1)).mean(2)
         return self.dropout(outputs_BVF.flatten(1))
 
     def _vote(self, scores: dict[str, Tensor], encoded: Batch) -> Tensor:

@@ -56,11 +56,11 @@ class AcmSettings(Settings):
     """What ranks the cells: the sum over channels (Eq. 2), or likeness to the mean cell."""
     graph_width: int = Field(256, ge=1, le=8192)
     """Channels of the graph convolution."""
-    readout: Literal["flatten", "mean"] = "flatten"
+    readout: Literal["flatten", "mean", "max"] = "flatten"
     """How the graph's outputs become one vector."""
     pool: bool = False
     """Give the global layer the mean cell (and a ViT's class token), not the whole feature map."""
-    layers: int = 1
+    standardise: bool = False
     fuse_globals: bool = True
     global_width: int = Field(512, ge=0, le=8192)
     """Width of each stream's global layer."""

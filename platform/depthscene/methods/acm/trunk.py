@@ -31,11 +31,10 @@ class Trunk(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, backbone: str, side: int, pool: bool, layers: int, weights: str) -> None:
+    def __init__(self, backbone: str, side: int, pool: bool, weights: str) -> None:
         super().__init__()
         self.network = build_backbone(backbone, side, weights)
         self.pool = pool
-        self.layers = layers
         statistics = getattr(self.network, "pretrained_cfg", IMAGENET_STATISTICS)
         mean, std = (torch.tensor(statistics[key]).view(3, 1, 1) for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * std))
@@ -44,7 +43,7 @@ class Trunk(nn.Module):
     @classmethod
     def of(cls, settings: AcmSettings, *, pretrained: bool) -> "Trunk":
         weights = settings.weights if pretrained else "random"
-        trunk = cls(settings.backbone, settings.crop_size, settings.pool, settings.layers, weights)
+        trunk = cls(settings.backbone, settings.crop_size, settings.pool, weights)
         if settings.drop_path and not settings.frozen:
             from timm.layers import DropPath
 
@@ -56,12 +55,6 @@ class Trunk(nn.Module):
     def forward(self, images: Tensor) -> Features:
         """`images` run from 0 to 255."""
         images = torch.addcmul(self.shift, images, self.scale)
-        if self.layers > 1:
-            found = self.network.forward_intermediates(
-                images, self.layers, True, True, output_fmt="NLC", intermediates_only=True
-            )
-            cells = found[-1][0]
-            return Features(cells, torch.cat([*(p[:, 0] for _, p in found), cells.mean(1)], 1))
         output = self.network.forward_features(images)
         class_tokens = []
         if output.ndim == 3:
@@ -100,16 +93,16 @@ class Trunk(nn.Module):
 
 
 def trunk_shape(settings: AcmSettings) -> TrunkShape:
-    return _measure(settings.backbone, settings.crop_size, settings.pool, settings.layers)
+    return _measure(settings.backbone, settings.crop_size, settings.pool)
 
 
 @cache
-def _measure(backbone: str, side: int, pool: bool, layers: int) -> TrunkShape:
+def _measure(backbone: str, side: int, pool: bool) -> TrunkShape:
     # Meta tensors spare a large network's arithmetic, but take a second to import.
     device = torch.device("cpu" if backbone in BUILT_IN else "meta")
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad(), device:
-            trunk = Trunk(backbone, side, pool, layers, "random").eval()
+            trunk = Trunk(backbone, side, pool, "random").eval()
             cells, summary = trunk(torch.empty(1, 3, side, side))
     except (RuntimeError, AssertionError) as error:
         raise UserError(f"{backbone} cannot take method.crop_size={side}: {error}") from None

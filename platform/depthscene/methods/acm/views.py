@@ -13,7 +13,7 @@ WIDEST_ASPECT = 4 / 3
 
 def central_share(settings: AcmSettings) -> float:
     """The share of the frame's side that a prediction sees."""
-    return 1.0 if settings.zoom else settings.crop_size / settings.image_size
+    return settings.crop_size / settings.image_size
 
 
 def random_windows(settings: AcmSettings, frames: int, device: torch.device) -> Tensor:
