@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from depthscene.errors import UserError
 
@@ -33,6 +33,7 @@ def load(
     from depthscene.engine.classifier import Classifier, Sensor
     from depthscene.engine.devices import local_device
 
+    check_device(device)
     folder, sensor = find_bundle(run), Sensor(depth_unit, intrinsics)
     return Classifier(Bundle.load(folder, local_device(device)), sensor)
 
@@ -53,6 +54,9 @@ def predict(
     `explain` names an HTML page to write, with pictures of where the model looked.
     `workers` is 0 for this process; unset, Ray Data is used past 2,000 files.
     """
+    check_device(device)
+    if workers is not None and workers < 0:
+        raise UserError(f"--workers is {workers}. Give 1 or more, or 0 for this process.")
     folder, pairs = find_bundle(run), _pairs(rgb, depth)
     if explain and not os.fspath(explain).lower().endswith(".html"):
         raise UserError(f"Explanations are a web page, so {explain} should end in .html.")
@@ -77,6 +81,11 @@ def predict(
         panels = (classifier.explain(*pair) for pair in pairs)
         write_explanations(Location.of(explain), predictions, panels)
     return Predicted(predictions)
+
+
+def check_device(device: str) -> None:
+    if device not in get_args(Device):
+        raise UserError(f"The device {device!r} is not known. Choose auto, cpu or cuda.")
 
 
 def find_bundle(reference: str | os.PathLike[str]) -> "Location":

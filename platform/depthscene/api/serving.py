@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Self
 
-from depthscene.api.predicting import Device, find_bundle
+from depthscene.api.predicting import Device, check_device, find_bundle
 from depthscene.errors import UserError, missing_extra
 
 EXTRA_MODULES = ("fastapi", "python_multipart", "uvicorn", "watchfiles")
@@ -44,6 +44,7 @@ def serve(
         raise missing_extra("Serving", "serve")
     if replicas < 1:
         raise UserError(f"--replicas is {replicas}. Give 1 or more.")
+    check_device(device)
     import torch
 
     from depthscene.engine.bundle import Bundle

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,11 +109,20 @@ class Classifier:
         frame = sensor.frame(rgb, depth)
         if depth is None and self._depth_need == "required":
             raise UserError("This model was trained on depth alone, and a frame has none.")
-        if depth is None and self._depth_need == "wanted":
-            self._tell(NO_DEPTH)
-        if depth is not None and self._depth_need != "none" and sensor.intrinsics is None:
-            self._tell(NO_INTRINSICS)
+        notice = self.notice(depth is not None, sensor)
+        if notice and notice not in self.notices:
+            self.notices.append(notice)
+            if not self._quiet:
+                log.warning(notice)
         return frame
+
+    def notice(self, has_depth: bool, sensor: Sensor) -> str | None:
+        """What the user should know of how such a frame is classified."""
+        if self._depth_need == "none":
+            return None
+        if not has_depth:
+            return NO_DEPTH
+        return NO_INTRINSICS if sensor.intrinsics is None else None
 
     def probabilities(self, frames: Iterable[Frame]) -> NDArray[np.floating]:
         return np.exp(log_softmax(self.bundle.scores(frames).astype(np.float64)))
@@ -123,7 +132,7 @@ class Classifier:
         return Prediction(name, self.classes[probabilities.argmax()], by_class)
 
     @cached_property
-    def _depth_need(self) -> str:
+    def _depth_need(self) -> Literal["none", "wanted", "required"]:
         """Found from what the method would say to a data set with no depth."""
         if self.bundle.estimator:
             return "none"
@@ -133,9 +142,3 @@ class Classifier:
         except UserError:
             return "required"
         return "wanted" if changes else "none"
-
-    def _tell(self, notice: str) -> None:
-        if notice not in self.notices:
-            self.notices.append(notice)
-            if not self._quiet:
-                log.warning(notice)

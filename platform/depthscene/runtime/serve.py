@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from depthscene.engine.classifier import Prediction, Sensor
     from depthscene.runtime.serve_app import Upload
 
+log = logging.getLogger(__name__)
+
 LARGEST_BATCH = 16
 BATCHES_AT_ONCE = 2
 """One decodes while the other computes."""
@@ -34,6 +36,8 @@ def start_server(
     """Returns the server's address, and what stops it."""
     if not os.environ.get("RAY_ADDRESS") or port == 0:  # a cluster listens on its head node
         port = _free_port(host, port)
+    if host not in ("127.0.0.1", "localhost", "::1"):
+        log.warning("Anyone who can reach %s can use this server: it asks for no password.", host)
     connect()
     hush()
     logging.getLogger("ray.serve").setLevel(logging.ERROR)

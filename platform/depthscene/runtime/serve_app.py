@@ -28,6 +28,12 @@ class Upload:
 
 
 @dataclass(frozen=True)
+class Answer(Prediction):
+    notice: str | None
+    """What was assumed, where the request gave no depth or no intrinsics."""
+
+
+@dataclass(frozen=True)
 class Health:
     status: str
     classes: list[str]
@@ -56,7 +62,7 @@ def build_app(
         depth: Annotated[UploadFile | None, File(description="16-bit PNG, TIFF or .npy.")] = None,
         depth_unit: Annotated[str | None, Form(description="mm, cm, m or units a metre.")] = None,
         intrinsics: Annotated[str | None, Form(description="fx,fy,cx,cy in pixels.")] = None,
-    ) -> Prediction:
+    ) -> Answer:
         """Classify one frame."""
         _check_fields([name for name, _ in (await request.form()).multi_items()])
         sensor = classifier.sensor.overridden(depth_unit, intrinsics)
@@ -64,7 +70,7 @@ def build_app(
         answer = await classify(Upload(rgb.filename, await rgb.read(), content, sensor))
         if isinstance(answer, UserError):
             raise answer
-        return answer
+        return Answer(**vars(answer), notice=classifier.notice(content is not None, sensor))
 
     @app.get("/health")
     async def health() -> Health:

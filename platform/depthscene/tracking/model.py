@@ -1,6 +1,7 @@
 """A bundle as an MLflow model. It carries depthscene's source, and holds no pickle."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +22,7 @@ REQUIREMENTS = (
     "opencv-python-headless",
     "pandas",
     "pillow",
+    "psutil",
     "pyarrow",
     "pydantic",
     "rich",
@@ -43,6 +45,7 @@ def write_model(bundle: Path, folder: Path) -> dict[str, str]:
     inputs = [ColSpec(kind, name, required=name == "rgb") for name, kind in INPUTS.items()]
     shares = [ColSpec("double", name) for name in _columns(read_classes(Location.of(bundle)))]
     libraries = REQUIREMENTS + (("transformers",) if (bundle / ESTIMATOR).exists() else ())
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     pyfunc.save_model(
         str(folder),
         loader_module=__name__,
@@ -70,7 +73,7 @@ def register_model(folder: Path, name: str, run_id: str | None) -> str:
         client.log_model_artifacts(logged.model_id, str(folder))
         client.finalize_logged_model(logged.model_id, "READY")
         added = client.create_model_version(
-            name, logged.model_uri, run_id, model_id=logged.model_id
+            name, logged.artifact_location, run_id, model_id=logged.model_id
         )
     except MlflowException as error:
         cause = store.without_secrets(str(error))[:300]

@@ -1,0 +1,152 @@
+import base64
+import csv
+import io
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import depthscene
+from depthscene.contracts import Panel
+from depthscene.engine.predictions import Predictions
+from depthscene.engine.runs import Run
+from depthscene.report import charts, examples, write_report
+from depthscene.report.pictures import COLOURS, drawn
+
+QUICK = {"scaling.workers": 0, "method.epochs": 2}
+
+
+def visit(page, file) -> str:
+    """The page's text, once it is seen to be whole in itself."""
+    page.goto(address := Path(str(file)).as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert {each for each in page.requested if not each.startswith("data:")} == {address}
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("script").count() == 0
+    page.requested.clear()
+    return page.inner_text("body")
+
+
+def test_a_report_shows_its_run(trained, evaluated, page):
+    run, result = Run.find(trained), evaluated.evaluation()
+    text = visit(page, run.report)
+
+    figures = (result, trained.validation)
+    expected = [f"{x:.1%}" for f in figures for x in (f.mean_class_accuracy, f.overall_accuracy)]
+    assert page.locator(".headline b").all_inner_texts() == expected
+    cells = page.locator(".confusion").first.locator("g text").all_text_contents()
+    assert cells == [str(count) for row in result.confusion for count in row if count]
+    assert run.record()["command"] in text
+    for part in ("Calibration", "Accuracy by class", "Time by stage", "Where the model looks"):
+        assert part in text
+    assert page.locator("img").count() >= len(result.classes)
+    assert ("How that moved" in text) == ("Training loss" in text) == (len(run.history()) > 2)
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_names_stay_text_and_a_moved_data_set_costs_only_pictures(rooms_manifest, page, tmp_path):
+    names = {"bedroom": "<script>alert(1)<\\script>", "kitchen": "=1+1", "library": '"><img src=x>'}
+    with rooms_manifest.open() as file:
+        rows = list(csv.DictReader(file))[::3]
+    for place, row in enumerate(rows):
+        shutil.copyfile(rooms_manifest.parent / row["rgb"], tmp_path / f"<script>{place}.jpg")
+        row["rgb"], row["depth"] = f"<script>{place}.jpg", rooms_manifest.parent / row["depth"]
+        row["label"] = names.get(row["label"], row["label"])
+    with (tmp_path / "manifest.csv").open("w") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    data = tmp_path / "<b>data"
+    depthscene.ingest(tmp_path / "manifest.csv", data, depth_unit="mm", workers=0)
+    run = Run.find(depthscene.train("acm-tiny", data, QUICK | {"method.learning_rate": 1e-9}))
+
+    text = visit(page, run.report)
+    assert all(name in text for name in [*names.values(), "<b>data"])
+    assert page.locator(".mistake figcaption").first.inner_text().startswith("<script>")
+    assert page.locator(".mistake img").count() == 2 * page.locator(".mistake").count()
+
+    explained = tmp_path / "explained.html"
+    depthscene.predict(run.folder.path, tmp_path / "<script>0.jpg", explain=explained)
+    assert "<script>0.jpg" in visit(page, explained)
+    assert page.locator("img").count() == 2
+
+    data.rename(tmp_path / "moved")
+    write_report(run)
+    text = visit(page, run.report)
+    assert "has moved or changed" in text and "Confusion" in text
+    assert page.locator("img").count() == 0
+
+
+def test_a_search_lists_its_trials_and_plots(rooms, page):
+    space = {"search.trials": 2, "search.space": {"method.graph_nodes": [4, 9]}}
+    result = depthscene.tune("acm-tiny", rooms, QUICK | space)
+    text = visit(page, Run.find(result).report)
+
+    best = max(trial.score for trial in result.trials if trial.status == "finished")
+    assert f"{best:.1%}" in page.inner_text("tr.best")
+    assert "graph_nodes" in text and "Validation accuracy" in text
+    plots = list(Path(result.run, "plots").iterdir())
+    assert page.locator("img[src^='data:image/png']").count() == len(plots) > 0
+
+
+@pytest.mark.real_data
+def test_a_report_of_nyuv2(real_data, page, tmp_path):
+    data = tmp_path / "nyu"
+    depthscene.ingest(real_data / "nyuv2" / "manifest.csv", data, depth_unit="mm", workers=0)
+    small = {"codewords": 32, "depth_clusters": 3, "svm_c": 1, "sift.image_side": 64}
+    result = depthscene.train("dmp-paper", data, {"scaling.workers": 0, "method": small})
+    text = visit(page, Run.find(result).report)
+
+    assert all(name in text for name in result.validation.classes)
+    assert page.locator(".mistake img").count() == 2 * examples.MOST_MISTAKES
+
+
+def predictions_of(probabilities, labels):
+    count = len(labels)
+    names = list(map(str, range(count)))
+    scores = np.log(np.array(probabilities, np.float32))
+    return Predictions(("a", "b"), "/gone", "", np.arange(count), names, names, labels, scores)
+
+
+def test_calibration_and_mistakes_by_hand():
+    shares = [[0.95, 0.05]] * 3 + [[0.35, 0.65], [0.05, 0.95], [0.62, 0.38]]
+    predictions = predictions_of(shares, np.array([0, 0, 0, 0, 0, 0]))
+    found = charts.calibration(predictions)
+
+    np.testing.assert_allclose(found.chart.lines["accuracy"], [(0.635, 0.5), (0.95, 0.75)], 1e-5)
+    assert found.error == pytest.approx(0.135 / 3 + 0.2 * 2 / 3)
+    mistakes = examples.confident_mistakes(predictions)
+    assert [(m.name, m.label, m.predicted) for m in mistakes] == [("4", "a", "b"), ("3", "a", "b")]
+
+
+def test_other_frames_in_the_same_place_are_not_shown(trained):
+    validation = Predictions.load(Run.find(trained).validation)
+    wrong = replace(validation, scores=-validation.scores)
+    assert all(m.pictures for m in examples.confident_mistakes(wrong))
+    assert not any(m.pictures for m in examples.confident_mistakes(replace(wrong, fingerprint="")))
+
+
+@pytest.mark.parametrize("losses", [[3, 2, 1], [0, 0], [1e9, 1e9], [1, float("nan"), 1e-9]])
+def test_a_curve_stays_inside_its_axes(losses):
+    history = [
+        {"phase": "refit", "round": number, "metrics": {"loss": loss}}
+        for number, loss in enumerate(losses, 1)
+    ]
+    (chart,) = charts.curves(history)
+    (line,) = chart.lines.values()
+    places = np.array([*np.ravel(line), *chart.x_ticks.values(), *chart.y_ticks.values()])
+    assert ((places > -1e-9) & (places < 1 + 1e-9)).all()
+
+
+def test_a_point_is_drawn_at_its_place_in_its_colour():
+    black = np.zeros((50, 100, 3), np.uint8)
+    picture = drawn(Panel("", black, np.array([[0.75, 0.25]]), np.array([2]))).picture
+    image = Image.open(io.BytesIO(base64.b64decode(picture.partition(",")[2])))
+
+    assert image.size == (320, 160)
+    assert image.getpixel((240, 40)) == pytest.approx(tuple(bytes.fromhex(COLOURS[2][1:])), abs=16)
+    assert image.getpixel((80, 120)) == (0, 0, 0)
