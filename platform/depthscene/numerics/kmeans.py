@@ -1,12 +1,17 @@
 """Lloyd's k-means across ranks. Only integers are summed, so any sharing gives the same centres."""
 
+from functools import partial
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from depthscene.numerics.codebook import nearest_words
+from depthscene.numerics.cores import map_on_cores
 from depthscene.numerics.ranks import Share, Sum
 
 DESCRIPTOR_ROUNDS = 10
+POINTS_AT_ONCE = {"cpu": 8000, "cuda": 2**17}
 DEPTH_ROUNDS = 100
 DROPPED_BITS = 15
 """A depth's bin is its float32 less these low bits: 0.4% wide, at any scale."""
@@ -26,19 +31,22 @@ def cluster_descriptors(sample: Tensor, count: int, share: Share, seed: int) -> 
     centres[word] = sample[holder, picks[word] % per_frame]
     centres = share.sum(centres)
 
-    points = sample.flatten(0, 1)
-    # A last column of ones counts the members. Float64 holds these sums exactly.
-    counted = torch.cat([points, points.new_ones((len(points), 1))], 1)
+    parts = sample.flatten(0, 1).split(POINTS_AT_ONCE[sample.device.type])
     for _ in range(DESCRIPTOR_ROUNDS):
-        sums = torch.zeros((count, counted.shape[1]), dtype=torch.float64, device=sample.device)
-        if len(points):
-            nearest = nearest_words(points, centres, 1)[0][0]
-            rows = len(points) if sample.is_cuda else 4096
-            for members, part in zip(nearest.split(rows), counted.split(rows), strict=True):
-                sums.index_add_(0, members, part.double())
-        sums, sizes = share.sum(sums).split(points.shape[1], 1)
+        tallies = map_on_cores(partial(_tally, centres), parts, sample.device)
+        sums, sizes = share.sum(torch.stack(tallies).sum(0)).split(sample.shape[2], 1)
         centres = torch.where(sizes > 0, (sums / sizes).round(), centres).to(torch.int8)
     return centres
+
+
+def _tally(centres: Tensor, points: Tensor) -> Tensor:
+    """For each centre, the sum of its points and then their number."""
+    # 2**17 points of seven bits add up exactly in float32.
+    counted = F.pad(points, (0, 1), value=1).float()
+    tally = counted.new_zeros((len(centres), counted.shape[1]))
+    if len(points):
+        tally.index_add_(0, nearest_words(points, centres, 1)[0][0], counted)
+    return tally.long()
 
 
 def depth_histogram(depths: Tensor, sum: Sum) -> Tensor:

@@ -1,6 +1,5 @@
 """DMP's one round: codebook, codes, depth planes and SVMs, summed across ranks."""
 
-from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -13,6 +12,7 @@ from depthscene.methods.dmp.model import DmpModel, Hyperplanes
 from depthscene.methods.dmp.selection import C_CHOICES, UNVALIDATED_C, Problem, Verdict
 from depthscene.methods.dmp.vocabulary import learn_coder, remember, shard_codes
 from depthscene.numerics import svm
+from depthscene.numerics.cores import map_on_cores
 from depthscene.numerics.kmeans import cluster_depths, depth_histogram
 from depthscene.numerics.ranks import Share
 
@@ -76,10 +76,10 @@ class DmpLearner(Learner):
         return figures
 
     def scores(self, shard: Shard) -> Tensor:
-        none = torch.zeros((0, self.classes), device=self.world.device)
-        return torch.cat(
-            [none, *starmap(self.model.classify, shard_codes(shard, self.model.coders()))]
-        )
+        model, device = self.model, self.world.device
+        codes = shard_codes(shard, model.coders())
+        scores = map_on_cores(lambda batch: model.classify(*batch), codes, device)
+        return torch.cat([torch.zeros((0, self.classes), device=device), *scores])
 
     def _adopt(self, coders: list[Coder], plain: Candidate, best: Candidate) -> None:
         count = 1 if best.planes is None else len(best.planes)
@@ -105,6 +105,20 @@ class DmpLearner(Learner):
             for count in self.method.plane_choices
         ]
 
+    def _pool(self, codes: list[tuple[Codes, ...]], planes: Tensor | None) -> Tensor:
+        """Every frame's features, as bytes."""
+        size = (len(self.shard), self.method.dimensions(1 if planes is None else len(planes)))
+        rows = torch.empty(size, dtype=torch.int8, device=self.world.device)
+        parts = rows.split([len(batch[0].xy) for batch in codes])
+
+        def fill(index: int) -> None:
+            parts[index].copy_(
+                svm.to_byte_rows(pooled_features(self.method, planes, *codes[index]))
+            )
+
+        map_on_cores(fill, range(len(codes)), rows.device)
+        return rows
+
     def _fit(
         self,
         codes: list[tuple[Codes, ...]],
@@ -113,11 +127,7 @@ class DmpLearner(Learner):
         held: Tensor | None,
     ) -> Candidate:
         method = self.method
-        size = (len(self.shard), method.dimensions(1 if planes is None else len(planes)))
-        rows = torch.empty(size, dtype=torch.int8, device=self.world.device)
-        for batch, part in zip(codes, rows.split([len(each[0].xy) for each in codes]), strict=True):
-            part.copy_(svm.to_byte_rows(pooled_features(method, planes, *batch)))
-        kernel = svm.Kernel(rows, problem.share)
+        kernel = svm.Kernel(self._pool(codes, planes), problem.share)
         if held is None:
             c = method.svm_c or UNVALIDATED_C
             return Candidate(planes, Hyperplanes(*problem.fit(kernel, c)), c, None)

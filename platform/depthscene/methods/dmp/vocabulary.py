@@ -7,8 +7,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from depthscene.contracts import Shard
+from depthscene.contracts import Batch, Shard
 from depthscene.methods.dmp.features import Coder, Codes
+from depthscene.numerics.cores import map_on_cores
 from depthscene.numerics.kmeans import cluster_descriptors
 from depthscene.numerics.ranks import Share
 from depthscene.numerics.sift import LENGTH
@@ -40,12 +41,12 @@ def shard_codes(shard: Shard, coders: Sequence[Coder]) -> list[tuple[Codes, ...]
     """For each batch of the shard, its codes by each coder."""
 
     def codes(coder: Coder) -> list[Codes]:
-        centres = (coder.codebook, coder.feature_centres)
+        device, centres = coder.codebook.device, (coder.codebook, coder.feature_centres)
         return remember(
             shard,
             f"dmp {coder.kind}codes",
             tuple(part.cpu().numpy().tobytes() for part in centres if part is not None),
-            lambda: list(map(coder, shard.batches(FRAMES_AT_ONCE[coder.codebook.device.type]))),
+            lambda: map_on_cores(coder, shard.batches(FRAMES_AT_ONCE[device.type]), device),
         )
 
     return list(zip(*map(codes, coders), strict=True))
@@ -58,16 +59,22 @@ def _sample(kind: str, shard: Shard, per_frame: int, share: Share, seed: int) ->
     # Steps of the golden ratio spread evenly and never line up with the grid's columns.
     steps = torch.arange(per_frame, dtype=torch.float64, device=device) * GOLDEN_RATIO
     fractions = (starts.to(device)[share.positions, None] + steps) % 1
-    sample = torch.empty((len(shard), per_frame, LENGTH), dtype=torch.int8, device=device)
-    done = 0
-    for batch in shard.batches(FRAMES_AT_ONCE[device.type]):
+
+    def pick(batch_and_fractions: tuple[Batch, Tensor]) -> Tensor:
+        batch, fractions = batch_and_fractions
         seen = (batch[f"{kind}places"][..., 1] > 0).cumsum(1)
-        frames = slice(done, done + len(seen))
-        nth = (fractions[frames] * seen[:, -1:]).long()
+        nth = (fractions * seen[:, -1:]).long()
         picks = torch.searchsorted(seen, nth, right=True).clamp(max=seen.shape[1] - 1)
-        sample[frames] = batch[f"{kind}sift"].take_along_dim(picks[..., None], 1)
-        done = frames.stop
-    return sample
+        frames = torch.arange(len(picks), device=device)[:, None]
+        return batch[f"{kind}sift"][frames, picks].to(torch.int8)
+
+    size = FRAMES_AT_ONCE[device.type]
+    picked = map_on_cores(
+        pick, zip(shard.batches(size), fractions.split(size), strict=False), device
+    )
+    return torch.cat(
+        [torch.empty((0, per_frame, LENGTH), dtype=torch.int8, device=device), *picked]
+    )
 
 
 def remember(shard: Shard, kind: str, key: Hashable, make: Callable[[], T]) -> T:
