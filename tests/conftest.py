@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import depthscene
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -44,10 +46,8 @@ def rooms_manifest(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def rooms(rooms_manifest, tmp_path_factory):
-    from depthscene.api.datasets import ingest
-
     folder = tmp_path_factory.mktemp("datasets") / "rooms"
-    ingest(rooms_manifest, folder, depth_unit="mm", workers=0)
+    depthscene.ingest(rooms_manifest, folder, depth_unit="mm", workers=0)
     return folder
 
 
@@ -60,8 +60,6 @@ QUICK_SETTINGS = {
 @pytest.fixture(scope="session", params=list(QUICK_SETTINGS))
 def trained(request, rooms, home):
     """A finished run of each method, trained in this process."""
-    import depthscene
-
     settings = QUICK_SETTINGS[request.param] | {"scaling.workers": 0}
     return depthscene.train(request.param, rooms, settings)
 

@@ -3,6 +3,8 @@
 Each verb of the command is a function here. Torch and Ray load when one is called.
 """
 
+import os
+
 from depthscene.api.comparing import compare
 from depthscene.api.datasets import ingest, inspect
 from depthscene.api.demo import demo
@@ -36,3 +38,7 @@ __all__ = [
     "tune",
     "ui",
 ]
+
+# By default torch's threads spin for milliseconds at each barrier. Beside a busy neighbour, such as
+# one of Ray's own processes, that makes a fit many times slower. OpenMP reads this as torch loads.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")

@@ -40,8 +40,9 @@ class Scaling(Settings):
 
 
 class Checkpoints(Settings):
-    interval_s: NonNegativeFloat = 30.0
-    """A checkpoint is written after the first round that ends this long after the last one."""
+    interval_s: NonNegativeFloat = 5.0
+    """The least time between checkpoints. Slow ones are spaced to take 5% of the run.
+    0: after every round."""
     keep: int = Field(2, ge=1)
     """How many are kept while a run is unfinished."""
 

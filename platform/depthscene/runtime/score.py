@@ -23,6 +23,7 @@ def score_split(bundle: Location, dataset: Dataset, split: str, workers: int | N
         title="Scoring",
         gpu=True,
         threads=2,  # one decodes while the other computes
+        reads=[bundle, dataset.location],
     )
     rows, scores = map(np.concatenate, zip(*parts, strict=True))
     order = rows.argsort()
