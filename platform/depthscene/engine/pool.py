@@ -16,7 +16,7 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 
 
 class Pool:
-    """With `random`, a batch is drawn from the whole pool. Without it, the oldest frames go first."""
+    """With `random`, a batch is drawn from the whole pool. Otherwise the oldest frames go first."""
 
     def __init__(
         self, capacity: int, device: torch.device, random: np.random.Generator | None = None

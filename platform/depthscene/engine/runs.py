@@ -90,7 +90,7 @@ class Run:
 
     @property
     def evaluations(self) -> Location:
-        """`evaluate`'s predictions, as SPLIT.parquet, or SPLIT-FINGERPRINT.parquet on other data."""
+        """`evaluate`'s predictions: SPLIT.parquet, or SPLIT-FINGERPRINT.parquet on other data."""
         return self.folder / "evaluations"
 
     @property

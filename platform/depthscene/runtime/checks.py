@@ -16,7 +16,7 @@ SECONDS_FOR_A_NODE = 600
 
 
 def check_nodes(reads: Sequence[Location] = (), writes: Sequence[Location] = ()) -> None:
-    """Every other node that can work must see each of `reads`, and share each folder in `writes`."""
+    """Every node that can take work must see each of `reads` and share each folder in `writes`."""
     here = ray.get_runtime_context().get_node_id()
     others = [
         node

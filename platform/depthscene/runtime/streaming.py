@@ -1,4 +1,4 @@
-"""Feeds a worker its blocks through Ray Data, which reads them ahead and encodes any that are missing.
+"""Feeds a worker its blocks through Ray Data, which reads ahead and encodes what is missing.
 
 The readers import torch only when they have to encode.
 """

@@ -1,4 +1,4 @@
-"""Runs a function on Ray Train workers that form one World, and replaces them when they are lost."""
+"""Runs a function on Ray Train workers that form one World, and replaces any that are lost."""
 
 import logging
 import os

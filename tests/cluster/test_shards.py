@@ -1,0 +1,100 @@
+"""A streamed shard against a resident one, and the choice between them."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from depthscene import config
+from depthscene.contracts import World
+from depthscene.data.dataset import Dataset
+from depthscene.engine import memory, shards
+from depthscene.engine.pool import Pool
+from depthscene.engine.shards import ResidentShard, StreamedShard, open_shard
+from depthscene.runtime.encode import encode_training_split
+
+CPU = World(torch.device("cpu"))
+
+
+@pytest.fixture(scope="module")
+def blocks(many_rooms):
+    method = config.load("acm-tiny", ["data=any"]).method
+    return encode_training_split(Dataset.open(many_rooms), method, workers=0, device="cpu")
+
+
+def frames_of(batches):
+    """Each frame as bytes, with its label, in the order given."""
+    return [
+        b"".join(batch[name][place].cpu().numpy().tobytes() for name in sorted(batch))
+        for batch in batches
+        for place in range(len(batch["label"]))
+    ]
+
+
+def check_stream(blocks, world, read):
+    rows = blocks.dataset.rows("train")[5:]
+    keep = np.random.default_rng(0).random(len(rows)) < 0.8
+    resident = open_shard(blocks, rows, world).subset(keep)
+    streamed = open_shard(blocks, rows, world, 0, read).subset(keep)
+    assert (type(resident), type(streamed)) == (ResidentShard, StreamedShard)
+    expected = frames_of(resident.batches(32))
+    assert frames_of(streamed.batches(32)) == expected
+
+    first, again, second = (list(streamed.batches(32, seed)) for seed in (1, 1, 2))
+    assert {len(batch["label"]) for batch in first[:-1]} == {32}
+    assert sorted(frames_of(first)) == sorted(frames_of(second)) == sorted(expected)
+    assert frames_of(first) == frames_of(again) != frames_of(second)
+    assert np.mean([len(batch["label"].unique()) for batch in first]) > 2, "blocks hold one class"
+
+
+@pytest.fixture(autouse=True)
+def small_pool(monkeypatch):
+    monkeypatch.setattr(shards, "POOL_FRAMES", 128)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+def test_a_stream_gives_every_frame_once_and_shuffles_anew(blocks, device):
+    check_stream(blocks, World(torch.device(device)), shards.read_in_turn)
+
+
+@pytest.mark.ray
+def test_ray_data_streams_and_mends_while_every_cpu_is_held(blocks, cluster):
+    import ray
+
+    from depthscene.runtime.streaming import read_through_ray
+
+    holder = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
+    try:
+        assert holder.wait(60)
+        check_stream(blocks, CPU, read_through_ray)
+        rows, file = blocks.dataset.rows("train"), blocks.folder.children()[3]
+        expected = frames_of(open_shard(blocks, rows, CPU).batches(32))
+        file.write_bytes(b"damaged")
+        assert frames_of(open_shard(blocks, rows, CPU, 0, read_through_ray).batches(32)) == expected
+    finally:
+        ray.util.remove_placement_group(holder)
+
+
+def test_a_shard_streams_when_the_container_has_too_little_memory(blocks, tmp_path, monkeypatch):
+    rows, free_host_bytes = blocks.dataset.rows("train"), memory.free_host_bytes
+    monkeypatch.setattr(memory, "free_host_bytes", lambda: free_host_bytes(tmp_path))
+    (tmp_path / "memory.stat").write_text("anon 1000000000\nfile 5000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    assert isinstance(open_shard(blocks, rows, CPU), ResidentShard)
+    (tmp_path / "memory.max").write_text("1020000000\n")
+    assert memory.free_host_bytes() == 20e6
+    assert isinstance(open_shard(blocks, rows, CPU), StreamedShard)
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 5)), min_size=1, max_size=8))
+def test_a_pool_pads_ragged_blocks_with_zeros_even_in_slots_used_before(shapes):
+    pool, given_rows, taken = Pool(8, CPU.device), [], []
+    for frames, width in shapes:
+        while len(pool.free) < frames:
+            taken += pool.take(2)["x"].tolist()
+        block = np.full((frames, width), len(given_rows) + 1)
+        given_rows += block.tolist()
+        pool.put({"x": block})
+    taken += pool.take(8)["x"].tolist()
+    assert [np.trim_zeros(row, "b") for row in taken] == given_rows
