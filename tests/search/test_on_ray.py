@@ -129,7 +129,7 @@ def test_an_interrupt_frees_the_cluster(cluster, rooms, home, mlflow_children):
 
 @pytest.mark.ray
 def test_a_pruned_trial_of_two_workers_gives_them_back(cluster, rooms, searched):
-    """The search is resumed with only its hopeless trial left, which saves starting three others."""
+    """Only the hopeless trial of a search is left to run, which saves starting three others."""
     from depthscene.data.dataset import Dataset
     from depthscene.runtime.search.director import Director
     from depthscene.runtime.search.tuner import run_on_tune

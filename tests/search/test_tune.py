@@ -77,9 +77,8 @@ def test_dmp_learns_a_codebook_once_a_fold_and_never_reads_the_test_split(
     rooms, tmp_path, monkeypatch, capsys
 ):
     dataset = Dataset.open(shutil.copytree(rooms, tmp_path / "rooms"))
-    files = sorted(Path(dataset.location.path, dataset.folder).glob("*[0-9].parquet"))
     for shard in dataset.shards("test"):
-        files[shard].unlink()
+        next(tmp_path.rglob(f"{dataset.shard_rows(shard)[0]:07d}.parquet")).unlink()
     with pytest.raises((UserError, OSError)):
         dataset.read_shard(dataset.shards("test")[0])
     calls, cluster = [], vocabulary.cluster_descriptors

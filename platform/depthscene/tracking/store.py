@@ -68,7 +68,9 @@ class Store:
         return None if self.is_server else (self.folder / "mlartifacts").as_uri()
 
     def without_secrets(self, text: str) -> str:
-        in_uri = re.findall(r"://[^:/]*:(.+)@", self.uri) + re.findall(r"\?(.+)", self.uri)
+        credentials = re.search(CREDENTIALS, self.uri)
+        password = credentials[0][:-1].partition(":")[2] if credentials else ""
+        in_uri = (password, re.sub(CREDENTIALS, "", self.uri, count=1).partition("?")[2])
         for secret in filter(None, [*in_uri, *map(os.environ.get, SECRET_VARIABLES)]):
             text = text.replace(secret, "***")
         return re.sub(r"(?<=://)[^/\s]*@", "", text)

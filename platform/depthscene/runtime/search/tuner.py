@@ -4,7 +4,9 @@ import gc
 import logging
 import os
 import pickle
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -49,7 +51,8 @@ def run_on_tune(director: Director, placement: Placement, conclude: Callable[[],
     hush()
     logging.getLogger("ray.tune.tune").setLevel(logging.CRITICAL)  # the director tells of failures
     try:
-        with patch.dict(os.environ, TUNE_ENVIRONMENT):
+        # Ray announces a lost actor on stdout, which is for results.
+        with patch.dict(os.environ, TUNE_ENVIRONMENT), redirect_stdout(sys.stderr):
             tune.Tuner(
                 SearchActor,
                 param_space={"resources": resources},
