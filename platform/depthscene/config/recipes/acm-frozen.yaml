@@ -7,14 +7,15 @@ method:
   image_size: 240
   flip: true
   pool: true
-  node_score: typical
-  readout: mean
+  node_score: distinct
   votes: {rgb: 1, depth: 0.25, fused: 0.5}
   global_width: 1024
   dropout: 0.7
+  label_smoothing: 0.1
   balance_classes: true
   epochs: 10
   learning_rate: 0.0005
+  depth_rate: 2.5
   weight_decay: 0.05
   schedule: cosine
 validation:

@@ -49,10 +49,8 @@ def strongest_cells(cells_BNC: Tensor, count: int, score: str) -> tuple[Tensor, 
     values_BNC = cells_BNC.detach().float()
     if score == "sum":
         score_BN = values_BNC.sum(2)
-    else:
-        score_BN = (F.normalize(values_BNC, dim=2) * values_BNC.mean(1, keepdim=True)).sum(2)
-        if score == "distinct":
-            score_BN = -score_BN
+    else:  # after a ViT's LayerNorm every cell has nearly the same sum
+        score_BN = -(F.normalize(values_BNC, dim=2) * values_BNC.mean(1, keepdim=True)).sum(2)
     places_BK = score_BN.topk(count).indices
     return _gather(cells_BNC, places_BK), places_BK
 

@@ -32,7 +32,7 @@ class AcmModel(Model):
         self.settings = settings
         self.side_stream: torch.cuda.Stream | None = None
         shape, modalities = trunk_shape(settings), settings.modalities
-        width = settings.global_width or shape.summary
+        width, nodes = settings.global_width, settings.graph_nodes
         self.trunks = nn.ModuleDict(
             {
                 m: Trunk.of(settings, pretrained=pretrained)
@@ -40,23 +40,13 @@ class AcmModel(Model):
                 if not settings.frozen
             }
         )
-        self.global_layers = nn.ModuleDict(
-            {
-                m: nn.Sequential(
-                    *([nn.BatchNorm1d(shape.summary, affine=False)] if settings.standardise else []),
-                    *([nn.Linear(shape.summary, width), nn.ReLU()] if settings.global_width else []),
-                )
-                for m in modalities
-            }
-        )
+        self.global_layers = nn.ModuleDict({m: nn.Linear(shape.summary, width) for m in modalities})
         self.dropout = nn.Dropout(settings.dropout)
-        fused_width = len(modalities) * width if settings.fuse_globals else 0
-        if nodes := settings.graph_nodes:
+        if nodes:
             self.graph = GraphConvolution(
                 nodes, len(modalities), shape.channels, settings.graph_width
             )
-            outputs = nodes if settings.readout == "flatten" else 1
-            fused_width += len(modalities) * outputs * settings.graph_width
+        fused_width = len(modalities) * (width + nodes * settings.graph_width)
         self.heads = nn.ModuleDict({m: nn.Linear(width, classes) for m in modalities})
         self.heads["fused"] = nn.Linear(fused_width, classes)
         # Random heads would send noise into pretrained backbones in the first steps.
@@ -75,13 +65,14 @@ class AcmModel(Model):
 
     def head_scores(self, streams: Streams) -> dict[str, Tensor]:
         hidden = {
-            m: self.dropout(self.global_layers[m](features.summary_BS))
-            for m, features in streams.items()
+            m: self.dropout(self.global_layers[m](stream.summary_BS).relu())
+            for m, stream in streams.items()
         }
         scores: dict[str, Tensor] = {m: self.heads[m](hidden[m]) for m in streams}
-        parts = list(hidden.values()) if self.settings.fuse_globals else []
+        parts = list(hidden.values())
         if self.settings.graph_nodes:
-            parts.append(self._local_features(streams))
+            nodes = [in_raster_order(s.nodes_BKC, s.places_BK).float() for s in streams.values()]
+            parts.append(self.dropout(self.graph(torch.cat(nodes, 1)).flatten(1)))
         scores["fused"] = self.heads["fused"](torch.cat(parts, 1))
         return {head: score.float() for head, score in scores.items()}
 
@@ -137,15 +128,6 @@ class AcmModel(Model):
         for tensor in filter(torch.is_tensor, depth):
             tensor.record_stream(main)
         return {"rgb": rgb, "depth": depth}
-
-    def _local_features(self, streams: Streams) -> Tensor:
-        nodes = [in_raster_order(s.nodes_BKC, s.places_BK).float() for s in streams.values()]
-        outputs_BVF = self.graph(torch.cat(nodes, 1))
-        if self.settings.readout == "max":
-            outputs_BVF = outputs_BVF.unflatten(1, (len(streams), -1)).amax(2)
-        if self.settings.readout == "mean":
-            outputs_BVF = outputs_BVF.unflatten(1, (len(streams), -1)).mean(2)
-        return self.dropout(outputs_BVF.flatten(1))
 
     def _vote(self, scores: dict[str, Tensor], encoded: Batch) -> Tensor:
         """The heads' weighted mean or, where one sensor is dead, the other stream's own head."""

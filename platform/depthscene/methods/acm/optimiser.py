@@ -16,18 +16,16 @@ class Optimiser:
     def __init__(self, model: AcmModel, device: torch.device) -> None:
         self.settings = settings = model.settings
         self.parameters = dict(model.named_parameters())
-        shares = {
-            parameter: settings.backbone_rate
-            * settings.layer_decay**depth
-            * (settings.depth_rate if m == "depth" else 1)
-            for m, trunk in model.trunks.items()
-            if isinstance(trunk, Trunk)
-            for depth, parameter in trunk.parameters_by_depth()
-        }
+        rates = dict.fromkeys(self.parameters.values(), settings.learning_rate)
+        for trunk in model.trunks.values():
+            assert isinstance(trunk, Trunk)
+            for blocks_above, parameter in trunk.parameters_by_depth():
+                rates[parameter] *= settings.backbone_rate * settings.layer_decay**blocks_above
         groups: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
-        for parameter in self.parameters.values():
+        for name, parameter in self.parameters.items():
+            rate = rates[parameter] * (settings.depth_rate if ".depth." in name else 1)
             decay = settings.weight_decay if parameter.ndim in (2, 4) else 0.0
-            groups[settings.learning_rate * shares.get(parameter, 1.0), decay].append(parameter)
+            groups[rate, decay].append(parameter)
         self.peak_rates = torch.tensor([rate for rate, _ in groups], device=device)
         self.rates = self.peak_rates.clone()
         self.adam = torch.optim.AdamW(

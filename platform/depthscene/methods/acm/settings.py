@@ -52,17 +52,13 @@ class AcmSettings(Settings):
 
     graph_nodes: int = Field(16, ge=0)
     """K, the nodes of each modality: 4 or more, or 0 for no graph."""
-    node_score: Literal["sum", "typical", "distinct"] = "sum"
+    node_score: Literal["sum", "distinct"] = "sum"
     """What ranks the cells: the sum over channels (Eq. 2), or likeness to the mean cell."""
     graph_width: int = Field(256, ge=1, le=8192)
     """Channels of the graph convolution."""
-    readout: Literal["flatten", "mean", "max"] = "flatten"
-    """How the graph's outputs become one vector."""
     pool: bool = False
     """Give the global layer the mean cell (and a ViT's class token), not the whole feature map."""
-    standardise: bool = False
-    fuse_globals: bool = True
-    global_width: int = Field(512, ge=0, le=8192)
+    global_width: int = Field(512, ge=1, le=8192)
     """Width of each stream's global layer."""
     dropout: Share = 0.5
     """Dropout after the graph convolution and the global layers."""
