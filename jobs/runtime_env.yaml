@@ -8,7 +8,7 @@ env_vars:
 
 # Only code and recipes travel. Data and outputs belong on storage that every node sees.
 excludes:
-  - "*.*"
+  - "*.?*"
   - "!*.yaml"
   - "!*.yml"
   - "!/jobs/**"
