@@ -1,6 +1,6 @@
 """A finished ACM recipe on the test split: as shipped, with a dead sensor, and ablated.
 
-    python benchmarks/accuracy.py RECIPE DATASET [--seeds 3] [--ablations rgb no-graph] [key=value ...]
+    python benchmarks/accuracy.py RECIPE DATASET [--seeds 3] [key=value ...]
 
 Each model is the one that `depthscene train` saves, scored in float32 as `evaluate` scores it.
 The test frames are encoded once for all of them.
@@ -88,8 +88,11 @@ def main() -> None:
             mean_class = [100 * each.mean_class_accuracy for each in evaluations]
             overall = [100 * each.overall_accuracy for each in evaluations]
             print(
-                f"{sensors or variant:14} mean-class {np.mean(mean_class):.1f} {np.round(mean_class, 1)}"
-                f"  overall {np.mean(overall):.1f} {np.round(overall, 1)}  fit {np.median(seconds):.1f} s",
+                f"{sensors or variant:14}",
+                f"mean-class {np.mean(mean_class):.1f} {np.round(mean_class, 1)}",
+                f"overall {np.mean(overall):.1f} {np.round(overall, 1)}",
+                f"fit {np.median(seconds):.1f} s",
+                sep="  ",
                 flush=True,
             )
 

@@ -17,7 +17,7 @@ from depthscene.settings import Settings
 Batch = dict[str, Tensor]
 """Named tensors whose first axis is the frame.
 
-A column's second axis may differ from batch to batch; it is padded with zeros where they are joined.
+A column's second axis may differ between batches; it is padded with zeros where they are joined.
 """
 
 
@@ -44,7 +44,7 @@ class Shard(Protocol):
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
     memo: dict[Hashable, Any]
-    """Lives as long as the shard, so a learner can leave work here for a search's later trials."""
+    """Lives as long as the shard, so a learner can leave work here for later trials."""
 
     def __len__(self) -> int: ...
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """A mistake in the user's input. The message names the file or setting, the cause and the mend."""
+    """A mistake in the input. The message names the file or setting, the cause and the mend."""
 
 
 class RunError(Exception):
@@ -20,5 +20,6 @@ def suggestion(unknown: str, known: Iterable[str]) -> str:
 
 def missing_extra(feature: str, extra: str) -> UserError:
     return UserError(
-        f"{feature} needs the {extra!r} extra. In depthscene's folder, run: pip install '.[{extra}]'"
+        f"{feature} needs the {extra!r} extra. "
+        f"In depthscene's folder, run: pip install '.[{extra}]'"
     )

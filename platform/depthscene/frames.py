@@ -43,7 +43,7 @@ class Frame:
     rgb: NDArray[np.uint8]
     """Height x width x 3."""
     depth: NDArray[np.float32] | None
-    """Metres along the optical axis, 0 at holes. It shows what `rgb` shows, at its own resolution."""
+    """Metres along the optical axis, 0 at holes. The view of `rgb`, at its own resolution."""
     intrinsics: Intrinsics
     """At the size of `rgb`."""
 

@@ -65,3 +65,11 @@ def test_every_kind_of_backbone_gives_a_grid_of_cells(backbone, side, cells):
     assert features.cells_BNC.shape == (2, cells, shape.channels)
     assert features.summary_BS.shape == (2, shape.summary)
     assert shape.cells == cells
+
+
+def test_layers_that_only_a_backbones_own_classifier_uses_are_left_out_of_training():
+    trunk = Trunk("test_convnext", 64, pool=True, weights="random")
+    trunk.freeze_unused(64)
+    trunk(torch.rand(2, 3, 64, 64)).summary_BS.sum().backward()
+    assert {p.requires_grad for p in trunk.parameters()} == {True, False}
+    assert all((p.grad is not None) == p.requires_grad for p in trunk.parameters())

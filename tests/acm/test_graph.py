@@ -17,7 +17,7 @@ LEAVES = {3: (1, 2, 4, 5), 6: (7, 8, 9, 11), 13: (12, 14, 15, 16)}
 
 
 def algorithm_1(feature_map, nodes):
-    channels, height, width = feature_map.shape
+    _, height, width = feature_map.shape
     cells = [feature_map[:, y, x] for y in range(height) for x in range(width)]
     strongest = sorted(range(len(cells)), key=lambda cell: -sum(cells[cell]))[:nodes]
     return np.array([cells[cell] for cell in sorted(strongest)])

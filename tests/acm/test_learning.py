@@ -11,6 +11,8 @@ from depthscene.data.dataset import Dataset
 from depthscene.engine.devices import local_device
 from depthscene.engine.shards import open_shard
 from depthscene.errors import RunError
+from depthscene.methods.acm import Acm
+from depthscene.methods.acm.objective import Objective
 from depthscene.runtime.encode import encode_training_split
 
 CPU = World(torch.device("cpu"))
@@ -117,3 +119,23 @@ def test_graph_replay_trains_as_plain_steps_do_while_folds_take_turns(rooms):
     assert first.run_step.graph is not None
     assert plain[-1] < 0.9 * plain[0]
     np.testing.assert_allclose(losses.T, [plain, plain], rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"backbone": "alexnet"},
+        {"backbone": "test_vit", "zoom": 0.4, "flip": True, "node_score": "distinct", "pool": True},
+    ],
+    ids=str,
+)
+def test_a_step_never_reads_a_value_on_the_host(settings):
+    """A CUDA graph forbids that. Meta tensors have no values, so they show it without a GPU."""
+    with torch.device("meta"):
+        objective = Objective(Acm(**settings).model(3), torch.ones(3))
+        batch = {"label": torch.empty(2, dtype=torch.int64)}
+        for modality in ("rgb", "depth"):
+            batch[modality] = torch.empty(2, 3, 256, 256, dtype=torch.uint8)
+            batch[f"{modality}_present"] = torch.empty(2, dtype=torch.bool)
+    objective(batch).backward()
+    assert all(parameter.grad.is_meta for parameter in objective.parameters())

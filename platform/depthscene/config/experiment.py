@@ -14,16 +14,16 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 class Depth(Settings):
     estimator: str | None = None
-    """A Hugging Face depth model or a folder, whose depth replaces the sensor's. Unset: never estimate."""
+    """A Hugging Face model or a folder whose depth replaces the sensor's. Unset: never estimate."""
 
 
 class Validation(Settings):
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     """Grouped folds whose predictions are pooled. Unset: one grouped hold-out of a fifth."""
     refit: bool = False
-    """After validating, fit the saved model on all of train. Otherwise the first fold's is saved."""
+    """After validating, fit the saved model on all of train. Otherwise it is the first fold's."""
     seed: Seed = 0
-    """Deals the groups into folds. It is apart from `seed` so that runs can be compared frame by frame."""
+    """Deals the groups into folds. Apart from `seed`, so that runs compare frame by frame."""
 
 
 class Scaling(Settings):

@@ -100,7 +100,7 @@ def labels_among(
         n for n in np.array(dataset.classes)[np.unique(labels)].tolist() if n not in places
     ]:
         raise UserError(
-            f"{dataset.location} has classes that the model was not trained on: {', '.join(unknown)}. "
-            f"The model's are: {', '.join(classes)}."
+            f"{dataset.location} has classes that the model was not trained on: "
+            f"{', '.join(unknown)}. The model's are: {', '.join(classes)}."
         )
     return np.array([places.get(name, -1) for name in dataset.classes])[labels]

@@ -1,6 +1,5 @@
 """AlexNet's convolutions, with torchvision's parameter names and outputs, arranged for speed."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -23,8 +22,6 @@ class FoldedStem(nn.Conv2d):
 def _fold(planes: Tensor) -> Tensor:
     """Like pixel_unshuffle, but straight to the channels-last layout in one copy."""
     blocks = planes.unflatten(3, (-1, 4)).unflatten(2, (-1, 4))
-    if torch.is_autocast_enabled(kind := planes.device.type):
-        blocks = blocks.to(torch.get_autocast_dtype(kind))
     return blocks.permute(0, 2, 4, 3, 5, 1).flatten(3).permute(0, 3, 1, 2)
 
 

@@ -5,22 +5,24 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
 from depthscene.contracts import Batch, World
+from depthscene.methods.acm.objective import Objective
+from depthscene.methods.acm.trunk import trunks_of
 
 
-def distribute(objective: nn.Module, world: World) -> Callable[[Batch], Tensor]:
+def distribute(objective: Objective, world: World) -> Callable[[Batch], Tensor]:
     """Gradients are averaged across ranks, and batch statistics are those of the whole batch."""
+    for trunk in trunks_of(objective):
+        trunk.freeze_unused(objective.model.settings.crop_size)
     if world.device.type == "cuda":
         from timm.layers import convert_sync_batchnorm
 
-        objective = convert_sync_batchnorm(objective)
+        return DistributedDataParallel(convert_sync_batchnorm(objective), broadcast_buffers=False)
     parallel = DistributedDataParallel(objective, broadcast_buffers=False)
-    if world.device.type == "cuda":
-        return parallel
 
     def loss(batch: Batch) -> Tensor:
         with _SharedBatchStatistics(world):

@@ -20,6 +20,8 @@ from depthscene.numerics.hha import hha
 
 LONGEST_DEPTH_SIDE = 640
 """Depth beyond this adds time and memory, and nothing that survives resizing."""
+NORMAL_RADIUS_SHARE = 3 / 640
+"""Of the longer side: HHA's window, so that any resolution gives the same picture."""
 BLANK_RGB_SPREAD = 3.0
 """An image whose levels vary less than this comes from a dead or covered camera."""
 LEAST_DEPTH_COVER = 0.05
@@ -95,8 +97,5 @@ class AcmEncoder(Encoder):
     def _picture(self, depth: Tensor, intrinsics: Tensor) -> Tensor:
         if self.settings.depth_input == "hha":
             return hha(depth, intrinsics).float()
-        radius = max(1, round(3 * max(depth.shape[1:]) / 640))
-        picture = 127.5 * (1 + surface_normals(depth, intrinsics, radius))
-        if self.settings.depth_input == "shape":
-            picture[:, 2] = (255 * (1 - (depth.clamp(0.5, 12) / 0.5).log() / 3.18)).clamp(0, 255)
-        return picture
+        radius = max(1, round(NORMAL_RADIUS_SHARE * max(depth.shape[1:])))
+        return 127.5 * (1 + surface_normals(depth, intrinsics, radius))

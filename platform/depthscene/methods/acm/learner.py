@@ -16,8 +16,8 @@ from depthscene.methods.acm.distributed import distribute
 from depthscene.methods.acm.model import AcmModel
 from depthscene.methods.acm.objective import Objective
 from depthscene.methods.acm.optimiser import Optimiser
-from depthscene.methods.acm.replay import ReplayedStep, cuda_stream, on_training_stream
-from depthscene.methods.acm.trunk import Trunk
+from depthscene.methods.acm.replay import ReplayedStep, on_training_stream
+from depthscene.methods.acm.trunk import trunks_of
 from depthscene.numerics.precision import fast_precision
 
 SECONDS_THAT_REPAY_COMPILING = 150
@@ -28,7 +28,7 @@ PLAIN_STEPS, PLAIN_STEPS_UNDER_DDP = 2, 11
 
 @dataclass
 class Step:
-    """One update. It holds no reference to its learner, so a finished trial frees the GPU at once."""
+    """One update. It does not refer to its learner, so a finished trial frees the GPU at once."""
 
     loss: Callable[[Batch], Tensor]
     optimiser: Optimiser
@@ -65,13 +65,13 @@ class AcmLearner(Learner):
 
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-            if world.size == 1:  # DDP expects all gradients on one stream
-                model.side_stream = cuda_stream(device, "depth")
         with on_training_stream(device):
             objective = Objective(self.model, counts)
             loss = distribute(objective, world) if world.size > 1 else objective
         self.step = Step(loss, Optimiser(self.model, device), torch.zeros((), device=device))
-        self.may_compile = self.settings.compile is None and device.type == "cuda"
+        self.may_compile = (
+            self.settings.compile is None and device.type == "cuda" and not self.settings.frozen
+        )
         self._arm(compiled=bool(self.settings.compile))
 
     def advance(self, round_index: int) -> dict[str, float]:
@@ -106,8 +106,8 @@ class AcmLearner(Learner):
         self.step.optimiser.restore({key: value for key, value in state.items() if ":" in key})
 
     def _arm(self, *, compiled: bool) -> None:
-        for trunk in self.model.trunks.values():
-            if compiled and isinstance(trunk, Trunk):
+        if compiled:
+            for trunk in trunks_of(self.model):
                 trunk.compile_parts()
         self.steps_taken = 0
         self.plain_steps = PLAIN_STEPS if self.world.size == 1 else PLAIN_STEPS_UNDER_DDP

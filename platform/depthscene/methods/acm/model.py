@@ -1,6 +1,7 @@
 """The two streams, the graph between them and the three heads (Fig. 2)."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -19,8 +20,6 @@ class Stream(NamedTuple):
     summary_BS: Tensor
     nodes_BKC: Tensor
     places_BK: Tensor
-    cells_BNC: Tensor | None = None
-    """The whole feature map, which a frozen backbone's cache does not keep."""
 
 
 Streams = dict[Modality, Stream]
@@ -30,7 +29,6 @@ class AcmModel(Model):
     def __init__(self, settings: AcmSettings, classes: int, *, pretrained: bool) -> None:
         super().__init__()
         self.settings = settings
-        self.side_stream: torch.cuda.Stream | None = None
         shape, modalities = trunk_shape(settings), settings.modalities
         width, nodes = settings.global_width, settings.graph_nodes
         self.trunks = nn.ModuleDict(
@@ -79,8 +77,7 @@ class AcmModel(Model):
     def usable(self, encoded: Batch) -> dict[str, Tensor]:
         """For each head, the frames in which its sensors worked."""
         present: dict[str, Tensor] = {m: encoded[f"{m}_present"] for m in self.settings.modalities}
-        first, *_ = sensors = list(present.values())
-        return present | {"fused": first & sensors[-1]}
+        return present | {"fused": reduce(torch.logical_and, present.values())}
 
     def random_view(self, encoded: Batch) -> Streams:
         frames = len(labels := encoded["label"])
@@ -109,25 +106,12 @@ class AcmModel(Model):
         }
 
     def _run_trunks(self, encoded: Batch, windows: Tensor) -> Streams:
-        settings = self.settings
-
-        def run(m: Modality) -> Stream:
+        settings, streams = self.settings, {}
+        for m in settings.modalities:
             cells, summary = self.trunks[m](crop(settings, m, encoded[m], windows))
             nodes, places = strongest_cells(cells, settings.graph_nodes, settings.node_score)
-            return Stream(summary, nodes, places, cells)
-
-        if self.side_stream is None or not self.training or len(self.trunks) == 1:
-            return {modality: run(modality) for modality in self.settings.modalities}
-        # Side by side, one trunk's small kernels fill the gaps that the other's leave.
-        main = torch.cuda.current_stream()
-        self.side_stream.wait_stream(main)
-        with torch.cuda.stream(self.side_stream):
-            depth = run("depth")
-        rgb = run("rgb")
-        main.wait_stream(self.side_stream)
-        for tensor in filter(torch.is_tensor, depth):
-            tensor.record_stream(main)
-        return {"rgb": rgb, "depth": depth}
+            streams[m] = Stream(summary, nodes, places)
+        return streams
 
     def _vote(self, scores: dict[str, Tensor], encoded: Batch) -> Tensor:
         """The heads' weighted mean or, where one sensor is dead, the other stream's own head."""

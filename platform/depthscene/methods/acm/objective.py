@@ -30,11 +30,4 @@ class Objective(nn.Module):
                 label_smoothing=settings.label_smoothing,
             )
             losses.append(weights[head] * usable[head] * loss_B)
-        if settings.distillation and len(streams) == 2 and not settings.frozen:
-            student, teacher = streams["depth"], streams["rgb"]
-            cells = F.cosine_similarity(student.cells_BNC, teacher.cells_BNC.detach(), dim=2).mean(
-                1
-            )
-            whole = F.cosine_similarity(student.summary_BS, teacher.summary_BS.detach())
-            losses.append(settings.distillation * usable["fused"] * (2 - cells - whole))
         return torch.stack(losses).sum(0).mean()

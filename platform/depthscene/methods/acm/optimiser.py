@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from depthscene.methods.acm.model import AcmModel
-from depthscene.methods.acm.trunk import Trunk
 
 WARM_UP_SHARE = 0.1
 
@@ -16,14 +15,11 @@ class Optimiser:
     def __init__(self, model: AcmModel, device: torch.device) -> None:
         self.settings = settings = model.settings
         self.parameters = dict(model.named_parameters())
-        rates = dict.fromkeys(self.parameters.values(), settings.learning_rate)
-        for trunk in model.trunks.values():
-            assert isinstance(trunk, Trunk)
-            for blocks_above, parameter in trunk.parameters_by_depth():
-                rates[parameter] *= settings.backbone_rate * settings.layer_decay**blocks_above
         groups: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
         for name, parameter in self.parameters.items():
-            rate = rates[parameter] * (settings.depth_rate if ".depth." in name else 1)
+            rate = settings.learning_rate
+            rate *= settings.backbone_rate if name.startswith("trunks.") else 1
+            rate *= settings.depth_rate if ".depth." in name else 1
             decay = settings.weight_decay if parameter.ndim in (2, 4) else 0.0
             groups[rate, decay].append(parameter)
         self.peak_rates = torch.tensor([rate for rate, _ in groups], device=device)

@@ -13,8 +13,8 @@ _live_graphs: WeakSet[torch.cuda.CUDAGraph] = WeakSet()
 
 
 @cache
-def cuda_stream(device: torch.device, purpose: str) -> torch.cuda.Stream:
-    """Memory is cached stream by stream, so a search's trials keep to the same few."""
+def _training_stream(device: torch.device) -> torch.cuda.Stream:
+    """Memory is cached stream by stream, so a search's trials all keep to one."""
     return torch.cuda.Stream(device)
 
 
@@ -24,7 +24,7 @@ def on_training_stream(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
-    stream, outer = cuda_stream(device, "training"), torch.cuda.current_stream(device)
+    stream, outer = _training_stream(device), torch.cuda.current_stream(device)
     stream.wait_stream(outer)
     with torch.cuda.stream(stream):
         yield
@@ -32,7 +32,7 @@ def on_training_stream(device: torch.device) -> Iterator[None]:
 
 
 class ReplayedStep:
-    """Takes the first steps as they are, since they tune kernels and allocate state, then captures."""
+    """Takes the first steps plainly, since they tune kernels and allocate state, then captures."""
 
     def __init__(self, step: Callable[[Batch], None], plain_steps: int) -> None:
         self.step = step

@@ -33,27 +33,27 @@ class AcmSettings(Settings):
     backbone: str = "alexnet"
     """`alexnet`, `tiny`, or the name of a timm CNN or ViT."""
     weights: str = "pretrained"
-    """`pretrained` (the backbone's published weights), `random`, or a file such as a Places365 checkpoint."""
+    """`pretrained` (the published weights), `random`, or a file such as a Places365 checkpoint."""
     frozen: bool = False
     """Keep the backbone as it is, so that its features are computed once and cached."""
     modalities: tuple[Modality, ...] = Field(("rgb", "depth"), min_length=1)
     """The streams: `[rgb]`, `[depth]` or both."""
-    depth_input: Literal["hha", "normals", "shape"] = "hha"
+    depth_input: Literal["hha", "normals"] = "hha"
     """How depth becomes a three-channel image."""
 
     image_size: Side = 256
     """Frames are resized to this square and cached."""
     crop_size: Side = 224
-    """The side of the backbone's input."""
+    """The side of the backbone's input, and of the central crop that a prediction sees."""
     zoom: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Train on crops of this share of the frame's area or more, and predict on the whole frame. Unset: crops of `crop_size` pixels, the central one to predict."""
+    """Train on crops of at least this share of the frame's area. Unset: of `crop_size` pixels."""
     flip: bool = False
     """Train on mirror images too, and average the two views to predict."""
 
     graph_nodes: int = Field(16, ge=0)
     """K, the nodes of each modality: 4 or more, or 0 for no graph."""
     node_score: Literal["sum", "distinct"] = "sum"
-    """What ranks the cells: the sum over channels (Eq. 2), or likeness to the mean cell."""
+    """What ranks the cells: the sum over channels (Eq. 2), or unlikeness to the mean cell."""
     graph_width: int = Field(256, ge=1, le=8192)
     """Channels of the graph convolution."""
     pool: bool = False
@@ -62,12 +62,9 @@ class AcmSettings(Settings):
     """Width of each stream's global layer."""
     dropout: Share = 0.5
     """Dropout after the graph convolution and the global layers."""
-    drop_path: Share = 0.0
     votes: Votes = Votes()
 
     loss_weights: LossWeights = LossWeights()
-    distillation: NonNegativeFloat = 0.0
-    """Weight of a loss that draws the depth stream's cells towards the RGB stream's."""
     label_smoothing: Share = 0.0
     """Share of each target spread over all classes."""
     balance_classes: bool = False
@@ -75,15 +72,14 @@ class AcmSettings(Settings):
 
     epochs: int = Field(30, ge=1, le=100_000)
     """Passes over the training frames."""
-    batch_size: int = Field(64, ge=1)
+    batch_size: int = Field(64, ge=1, le=65_536)
     """Frames in a step, over all workers."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's rate for all but the backbones."""
     backbone_rate: PositiveFloat = 1.0
     """The backbones' rate, as a share of `learning_rate`."""
     depth_rate: PositiveFloat = 1.0
-    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Each block of a ViT learns at this share of the next one's rate."""
+    """The whole depth stream's rate, as a multiple of the RGB stream's."""
     weight_decay: NonNegativeFloat = 0.0
     """AdamW's decay of weight matrices. At 0 the optimiser is Adam."""
     schedule: Literal["constant", "cosine"] = "constant"

@@ -1,6 +1,5 @@
 """One face for CNNs and ViTs: images in, a grid of cells and a whole-frame summary out."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -43,14 +42,7 @@ class Trunk(nn.Module):
     @classmethod
     def of(cls, settings: AcmSettings, *, pretrained: bool) -> "Trunk":
         weights = settings.weights if pretrained else "random"
-        trunk = cls(settings.backbone, settings.crop_size, settings.pool, weights)
-        if settings.drop_path and not settings.frozen:
-            from timm.layers import DropPath
-
-            for i, block in enumerate(trunk.network.blocks):
-                rate = settings.drop_path
-                block.drop_path1, block.drop_path2 = DropPath(rate), DropPath(rate)
-        return trunk
+        return cls(settings.backbone, settings.crop_size, settings.pool, weights)
 
     def forward(self, images: Tensor) -> Features:
         """`images` run from 0 to 255."""
@@ -67,29 +59,24 @@ class Trunk(nn.Module):
         whole = cells.mean(1) if self.pool else cells.flatten(1)
         return Features(cells, torch.cat([*class_tokens, whole], 1))
 
-    @property
-    def blocks(self) -> list[nn.Module]:
-        """A ViT's repeated blocks. A CNN has none."""
-        return (
-            list(self.network.blocks)
-            if hasattr(self.network, "patch_embed") and hasattr(self.network, "blocks")
-            else []
-        )
-
     def compile_parts(self) -> None:
         """A ViT's blocks share one compilation, which takes a fraction of the whole network's."""
-        for part in self.blocks or [self]:
+        is_vit = hasattr(self.network, "num_prefix_tokens") and hasattr(self.network, "blocks")
+        for part in self.network.blocks if is_vit else [self]:
             part.compile(dynamic=False)
 
-    def parameters_by_depth(self) -> Iterator[tuple[int, nn.Parameter]]:
-        """Each parameter, with the number of blocks between it and the output."""
-        blocks = len(self.blocks)
-        for name, parameter in self.network.named_parameters():
-            part, _, rest = name.partition(".")
-            if blocks and part == "blocks":
-                yield blocks - 1 - int(rest.partition(".")[0]), parameter
-            else:
-                yield (0 if part == "norm" else blocks), parameter
+    def freeze_unused(self, side: int) -> None:
+        """Some backbones keep layers for their own classifier, whose gradients DDP would await."""
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        summary = self.eval()(self.scale.new_zeros(1, 3, side, side)).summary_BS
+        gradients = torch.autograd.grad(summary.sum(), parameters, allow_unused=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.requires_grad_(gradient is not None)
+        self.train()
+
+
+def trunks_of(module: nn.Module) -> list[Trunk]:
+    return [part for part in module.modules() if isinstance(part, Trunk)]
 
 
 def trunk_shape(settings: AcmSettings) -> TrunkShape:

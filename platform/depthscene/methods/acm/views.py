@@ -54,9 +54,7 @@ def crop(settings: AcmSettings, modality: Modality, images: Tensor, windows_B4: 
     width, height, x, y = windows_B4[:, :, None, None].unbind(1)
     grid = torch.stack(torch.broadcast_tensors(x + width * steps, y + height * steps[:, None]), 3)
     view = F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
-    if modality == "depth" and settings.depth_input != "hha":
-        # A mirrored surface faces the other way.
-        view = torch.cat(
-            [torch.where(width < 0, 255 - view[:, 0], view[:, 0])[:, None], view[:, 1:]], 1
-        )
+    if modality == "depth" and settings.depth_input == "normals":
+        sideways = torch.where(width < 0, 255 - view[:, 0], view[:, 0])  # as the mirror turns them
+        view = torch.cat([sideways[:, None], view[:, 1:]], 1)
     return view

@@ -1,0 +1,10 @@
+# acm-frozen's design with both backbones fine-tuned, on DINOv2-B. It wants a GPU.
+extends: acm-frozen
+method:
+  backbone: vit_base_patch14_dinov2.lvd142m
+  frozen: false
+  zoom: 0.4
+  dropout: 0.5
+  epochs: 15
+  batch_size: 32
+  backbone_rate: 0.02
