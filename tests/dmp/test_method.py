@@ -118,7 +118,9 @@ def test_depth_is_chosen_where_it_alone_tells_the_classes_apart(splits):
 def test_a_frame_without_depth_is_scored_as_by_plain_llc(learner, splits):
     train, test = splits
     plain = fit(recipe(depth_clusters=1), train.shard(recipe()))
-    for depth in (None, np.zeros((4, 4), np.float32)):
+    stray = np.zeros((8, 8), np.float32)
+    stray[4, 4] = 2
+    for depth in (None, np.zeros((4, 4), np.float32), stray):
         blind = test.changed(lambda frame, depth=depth: replace(frame, depth=depth)).shard(recipe())
         torch.testing.assert_close(learner.scores(blind), plain.scores(test.shard(recipe())))
 

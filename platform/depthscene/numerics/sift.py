@@ -50,7 +50,7 @@ def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
         cells = _bin(rows.view(-1, planes.shape[-1]).T[skip:], window, xs)
         cells = cells.view(len(xs), BINS, len(ys), BINS, images, ORIENTATIONS)
         histograms.append(cells.permute(4, 2, 0, 3, 1, 5).reshape(images, -1, LENGTH))
-    return torch.cat(histograms, 1)
+    return torch.cat(histograms, 1) if len(patches) > 1 else histograms[0]
 
 
 def to_bytes(histograms: Tensor, *, root: bool, contrast_floor: float) -> Tensor:

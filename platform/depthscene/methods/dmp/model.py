@@ -9,6 +9,9 @@ from depthscene.methods.dmp.features import Coder, Codes, pooled_features
 from depthscene.methods.dmp.settings import DmpSettings
 from depthscene.numerics.sift import LENGTH
 
+LEAST_MEASURED = 0.1
+"""A frame with depth under a smaller share of its patches, as from a dead sensor, has none."""
+
 
 class Hyperplanes(nn.Module):
     weight: Tensor
@@ -65,7 +68,11 @@ class DmpModel(Model):
         if self.with_depth is None:
             return scores
         by_depth = self.with_depth(pooled_features(self.settings, self.planes, appearance, shape))
-        return torch.where(appearance.depths.amax(1, keepdim=True) > 0, by_depth, scores)
+        measured, patches = (
+            (values > 0).float().sum(1, keepdim=True)
+            for values in (appearance.depths, appearance.xy[..., 1])
+        )
+        return torch.where(measured > LEAST_MEASURED * patches, by_depth, scores)
 
     def attend(self, encoded: Batch) -> Batch:
         places = encoded["places"]
