@@ -63,6 +63,11 @@ def test_values_take_their_settings_types(rooms):
     )
 
 
+def test_the_recipes_own_value_need_not_suit_the_data_where_it_is_searched(rooms):
+    words = ("method.crop_size=24", "search.space={method.graph_nodes: [4, 9]}")
+    assert checked(rooms, *words).method.graph_nodes == 4
+
+
 def test_a_setting_that_is_given_leaves_the_default_space(rooms):
     space = checked(rooms, "method.codewords=16", recipe="dmp").search.space
     assert {"method.depth_clusters", "method.svm_c"} <= set(space)

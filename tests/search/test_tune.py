@@ -9,6 +9,7 @@ import depthscene
 from depthscene.cli import searching as command
 from depthscene.data.dataset import Dataset
 from depthscene.engine.runs import Run
+from depthscene.engine.trials import read_trials
 from depthscene.errors import RunError, UserError
 from depthscene.methods.dmp import vocabulary
 from depthscene.tracking import Store, find_run
@@ -63,6 +64,10 @@ def test_when_every_trial_fails_the_first_cause_is_given(rooms):
     with pytest.raises(RunError, match=r"None of the 2 trials.*trial 0.*1e\+30"):
         depthscene.tune("acm-tiny", rooms, settings)
     assert Run.find("doomed").record()["status"] == "failed"
+    before = read_trials(Run.find("doomed"))
+    with pytest.raises(RunError, match="None of the 2 trials"):
+        depthscene.resume("doomed")
+    assert read_trials(Run.find("doomed"))[0].started > before[1].ended
 
 
 def test_a_time_budget_ends_the_search_with_a_model(rooms):

@@ -33,6 +33,9 @@ class Range(Settings):
     high: int | float
     log: bool = False
 
+    def __contains__(self, value: float | None) -> bool:
+        return value is not None and self.low <= value <= self.high
+
     @model_validator(mode="after")
     def _can_be_sampled(self) -> Self:
         if self.low >= self.high:

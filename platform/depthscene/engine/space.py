@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -36,6 +36,14 @@ class Space:
         return math.prod(
             math.inf if isinstance(each, Range) else len(each) for each in self.dimensions.values()
         )
+
+    def within(self, settings: Mapping[str, Any]) -> Point:
+        """Those of the settings that are searched, and whose values the space holds."""
+        return {
+            path: settings[path]
+            for path, each in self.dimensions.items()
+            if path in settings and settings[path] in each
+        }
 
     def corners(self) -> list[Point]:
         """Every combination of choices, with the ranges all at one end and then at the other."""
@@ -72,15 +80,39 @@ def with_checked_space(
 ) -> Experiment:
     """The experiment with its space written out in full, each value as its setting would hold it.
 
-    The method's own space leaves out what is `fixed`, and choices that the data cannot use.
+    The method's own space leaves out what is `fixed`. Choices that the data makes alike are merged.
     """
     tell = cache(log.warning)
-    given = experiment.search.space is not None
-    if not given:
+    if experiment.search.space is None:
         experiment = preflight(experiment, dataset, tell)
-    written = experiment.search.space if given else experiment.method.search_space()
-    dimensions = parse_space(written or {})
-    dimensions = {path: each for path, each in dimensions.items() if given or path not in fixed}
+        own = experiment.method.search_space()
+        dimensions = parse_space({path: each for path, each in own.items() if path not in fixed})
+    else:
+        dimensions = parse_space(experiment.search.space)
+    _refuse_what_cannot_vary(dimensions)
+
+    def settled(point: Point) -> Experiment:
+        try:
+            suited = experiment_at(point, experiment, dataset, tell)
+        except UserError as error:
+            where = ", ".join(f"{path}={value}" for path, value in point.items())
+            raise UserError(f"{error}\nThat is in search.space, at {where}.") from None
+        # What suits one source of depth must not be passed on to trials of another.
+        return with_settings(experiment, point) if "depth.estimator" in point else suited
+
+    held: dict[str, dict[str, Any]] = {path: {} for path in dimensions}
+    for point in (probes := Space(dimensions).probes()):
+        settings = flatten(settled(point).model_dump(mode="json"))
+        for path, value in point.items():
+            held[path][repr(value)] = settings.get(path, value)
+    written = {path: _as_held(path, each, held[path]) for path, each in dimensions.items()}
+    if experiment.search.space is not None:  # the recipe's own values may not suit the data
+        recipe = flatten(experiment.model_dump(mode="json"))
+        experiment = settled(probes[0] | Space(parse_space(written)).within(recipe))
+    return with_settings(experiment, {"search.space": written, "data": str(dataset.location)})
+
+
+def _refuse_what_cannot_vary(dimensions: dict[str, Dimension]) -> None:
     if not dimensions:
         raise UserError(
             "There is nothing to search. Give a space, as in search.space='{seed: [0, 1, 2]}'."
@@ -88,20 +120,6 @@ def with_checked_space(
     for path in dimensions:
         if path.partition(".")[0] in NOT_OF_THE_MODEL:
             raise UserError(f"search.space: {path} is no setting of the model. Give it one value.")
-
-    held: dict[str, dict[str, Any]] = {path: {} for path in dimensions}
-    for point in Space(dimensions).probes():
-        try:
-            resolved = experiment_at(point, experiment, dataset, tell)
-        except UserError as error:
-            where = ", ".join(f"{path}={value}" for path, value in point.items())
-            raise UserError(f"{error}\nThat is in search.space, at {where}.") from None
-        settings = flatten(resolved.model_dump(mode="json"))
-        for path, value in point.items():
-            held[path][repr(value)] = settings.get(path, value)
-    space = {path: _as_held(path, each, held[path]) for path, each in dimensions.items()}
-    search = experiment.search.model_copy(update={"space": space})
-    return experiment.model_copy(update={"search": search, "data": str(dataset.location)})
 
 
 def _ends(dimension: Dimension) -> list[Any]:

@@ -15,12 +15,13 @@ from depthscene.engine.fit import Fit, Round
 from depthscene.engine.pruning import rungs, trails
 from depthscene.engine.runs import Run
 from depthscene.engine.shards import BaseShard, open_shard
-from depthscene.engine.trials import OBJECTIVE, Trial, best_trial, read_trials, trial_file
+from depthscene.engine.trials import OBJECTIVE, Trial, best_trial, trial_file, trial_numbers
 
 SHARDS_KEPT = 2
 SECONDS_BETWEEN_WRITES = 2
 
 _kept_shards: dict[tuple, BaseShard] = {}
+_ended_trials: dict[tuple[Run, int], Trial] = {}
 
 
 def validation_rounds(experiment: Experiment, blocks: Blocks, world: World) -> Iterator[Round]:
@@ -42,8 +43,16 @@ def warm_fit(experiment: Experiment, blocks: Blocks, world: World) -> Fit:
     return Fit(experiment, blocks.dataset, world, load_shard)
 
 
-def forget_shards() -> None:
+def forget_search() -> None:
     _kept_shards.clear()
+    _ended_trials.clear()
+
+
+def _all_trials(run: Run) -> list[Trial]:
+    """A trial that has ended with a score never changes, so it is read only once."""
+    trials = [_ended_trials.get((run, n)) or Trial.load(run, n) for n in trial_numbers(run)]
+    _ended_trials.update({(run, t.number): t for t in trials if t.score is not None})
+    return trials
 
 
 @dataclass(frozen=True)
@@ -79,10 +88,10 @@ class TrialFit:
             trial.end(self.run, "finished" if finished.last else "pruned")
 
     def _should_stop(self, trial: Trial) -> bool:
-        if self.deadline and time.time() > self.deadline and best_trial(read_trials(self.run)):
+        if self.deadline and time.time() > self.deadline and best_trial(_all_trials(self.run)):
             return True
         search, method = self.experiment.search, self.experiment.method
         if not (search.prune and len(trial.history) in rungs(method.rounds)):
             return False
         trial.save(self.run)
-        return trails(trial, read_trials(self.run))
+        return trails(trial, _all_trials(self.run))

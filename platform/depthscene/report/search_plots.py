@@ -81,6 +81,7 @@ def _lay_out(axes: Axes, dimension: Dimension, values: list[Any]) -> list[float]
             ticks = [dimension.low, math.sqrt(dimension.low * dimension.high), dimension.high]
             axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
             axes.xaxis.set_minor_formatter(NullFormatter())
+            axes.set_xlim(dimension.low / 1.1, dimension.high * 1.1)
         return values
     labels = [str(choice)[-24:] for choice in dimension]
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(labels)) > 30 else {}

@@ -47,8 +47,8 @@ class Mirror:
             if number not in self.settled_trials:
                 self._send_trial(Trial.load(self.run, number), settings, record)
         if record["kind"] == "search" and record.get("best_trial") is None:
-            undecided = settings["search.space"] or {}
-            settings = {path: value for path, value in settings.items() if path not in undecided}
+            undecided = tuple(f"{path}." for path in settings["search.space"] or ())
+            settings = {k: v for k, v in settings.items() if not f"{k}.".startswith(undecided)}
         tags = {
             FOLDER_TAG: str(self.run.folder),
             "depthscene.kind": record["kind"],
@@ -83,7 +83,7 @@ class Mirror:
         settings = {k: v for k, v in settings.items() if not k.startswith("search.")}
         child.send(settings | flatten(trial.settings), tags, trial.history, figures)
         child.set_status(status, trial.ended)
-        if trial.status != "running":
+        if trial.status in ("finished", "pruned"):  # a resume may try a failed one again
             self.settled_trials.add(trial.number)
 
     def _error(self, error: str | None, remote: RemoteRun) -> str | None:

@@ -57,7 +57,8 @@ def start_ui(store: Store, port: int) -> tuple[str, Callable[[], None]]:
                 last_words = store.without_secrets(output.read())[-1000:]
                 raise RunError(f"MLflow's server did not start:\n{last_words}")
             time.sleep(0.2)
-    return f"http://{LOOPBACK}:{port}/#/experiments/{experiment_id}/runs", lambda: _stop(server)
+    page = f"experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"http://{LOOPBACK}:{port}/#/{page}", lambda: _stop(server)
 
 
 def _free_port(port: int) -> int:

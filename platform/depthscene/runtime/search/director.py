@@ -24,6 +24,8 @@ class Director:
     def __init__(self, run: Run, dataset: Dataset) -> None:
         self.run, self.dataset, self.base = run, dataset, run.experiment()
         self.trials = read_trials(run)
+        if all(trial.status == "failed" for trial in self.trials):  # resumed with the cause mended
+            self.trials = [Trial(t.number, t.settings, t.started) for t in self.trials]
         self.sampler = Sampler(self.base, self.trials)
         self.waiting = [trial for trial in self.trials if trial.status == "running"]
         self.datasets_by_estimator: dict[str | None, Dataset] = {}
@@ -39,7 +41,7 @@ class Director:
 
         Where there are more of them than trials, each trial encodes what it turns out to need.
         """
-        points = self.sampler.grid or self.sampler.space.probes()
+        points = self.sampler.space.probes()
         experiments = (experiment_at(point, self.base, self.dataset) for point in points)
         distinct = {(e.depth.estimator, repr(e.method.encoding())): e for e in experiments}
         for (estimator, _), experiment in distinct.items():
@@ -77,7 +79,7 @@ class Director:
 
     def adopt_winner(self) -> RefitJob:
         if not (best := best_trial(self.trials)):
-            first = next(trial for trial in self.trials if trial.error)
+            first = next((trial for trial in self.trials if trial.error), self.trials[0])
             raise RunError(
                 f"None of the {len(self.trials)} trials finished. "
                 f"The first failure was trial {first.number}'s: {first.error}"

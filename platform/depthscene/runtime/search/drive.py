@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from depthscene.config import Experiment
 from depthscene.data.dataset import Dataset
 from depthscene.engine.runs import Run
-from depthscene.engine.trial_fit import forget_shards
+from depthscene.engine.trial_fit import forget_search
 from depthscene.engine.trials import read_trials
 from depthscene.progress import progress
 from depthscene.runtime.following import following
@@ -53,7 +53,7 @@ def _run_trials(director: Director) -> bool:
             return refit
 
         if director.base.scaling.workers == 0:
-            stage.callback(forget_shards)
+            stage.callback(forget_search)
             while job := director.next_trial():
                 job(None)
                 director.collect(job)

@@ -11,7 +11,7 @@ from depthscene.engine.blocks import Blocks
 from depthscene.engine.devices import local_device
 from depthscene.engine.runs import Run
 from depthscene.engine.training import train_run
-from depthscene.engine.trial_fit import TrialFit, forget_shards
+from depthscene.engine.trial_fit import TrialFit, forget_search
 from depthscene.engine.trials import Trial
 from depthscene.errors import RunError, UserError
 
@@ -59,7 +59,7 @@ class RefitJob:
     blocks: Blocks
 
     def __call__(self, placement: "Placement | None") -> None:
-        forget_shards()
+        forget_search()
         train_run(
             self.run, self.blocks, _lone_world(self.run.experiment().scaling.device, placement)
         )

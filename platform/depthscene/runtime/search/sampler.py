@@ -10,7 +10,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from depthscene.config import Experiment, flatten
-from depthscene.config.search import Dimension, Range
+from depthscene.config.search import Dimension
 from depthscene.engine.space import Point, Space
 from depthscene.engine.trials import OBJECTIVE, Trial
 
@@ -24,7 +24,7 @@ class Sampler:
         self.space = Space.of(experiment)
         self.total = int(min(experiment.search.trials, self.space.size))
         self.grid = self.space.corners() if self.space.size == self.total else None
-        self.recipe = flatten(experiment.model_dump(mode="json"))
+        self.recipe = self.space.within(flatten(experiment.model_dump(mode="json")))
         self.distributions = {path: _distribution(d) for path, d in self.space.dimensions.items()}
         self.taken = [trial.settings for trial in earlier]
         seed = (experiment.seed + len(earlier)) % 2**32  # or a resumed search would draw the same
@@ -38,10 +38,7 @@ class Sampler:
             self.tell(trial)
 
     def ask(self) -> Point:
-        if self.grid:
-            point = next(point for point in self.grid if point not in self.taken)
-        else:
-            point = self._draw()
+        point = self.grid[len(self.taken)] if self.grid else self._draw()
         self.taken.append(point)
         return point
 
@@ -82,15 +79,12 @@ class Sampler:
         return point
 
     def _parameters(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Those that lie in the space. Optuna gets a choice's place, since it takes no lists."""
-        parameters = {}
-        for path, each in self.space.dimensions.items():
-            value = settings.get(path)
-            if isinstance(each, list) and value in each:
-                parameters[path] = each.index(value)
-            elif isinstance(each, Range) and value is not None and each.low <= value <= each.high:
-                parameters[path] = value
-        return parameters
+        """Optuna is given a choice's place, since it takes no lists or mappings."""
+        return {
+            path: each.index(settings[path]) if isinstance(each, list) else settings[path]
+            for path, each in self.space.dimensions.items()
+            if path in settings
+        }
 
 
 def _distribution(dimension: Dimension) -> Any:

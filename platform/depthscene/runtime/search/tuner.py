@@ -105,9 +105,12 @@ class _Dispatcher(Searcher):
         self.director, self.placement, self.conclude = director, placement, conclude
         self.jobs: dict[str, TrialJob | RefitJob] = {}
         self.losses = _Losses()
+        self.storage_failure: OSError | None = None
         self.crowded = self.refitted = False
 
     def suggest(self, trial_id: str) -> Any:
+        if self.storage_failure:
+            raise self.storage_failure
         job: TrialJob | RefitJob | None = None if self.crowded else self.director.next_trial()
         if not job and self.jobs:
             return None
@@ -124,7 +127,10 @@ class _Dispatcher(Searcher):
             self.refitted = not error
             return
         loss = self.losses.cause(trial_id) if error else None
-        self.crowded |= self.director.collect(job, loss).status == "running"
+        try:
+            self.crowded |= self.director.collect(job, loss).status == "running"
+        except OSError as failure:  # raised here, Tune would bury it in a traceback
+            self.storage_failure = failure
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher in order to restore it, which nothing here asks for."""

@@ -1,0 +1,47 @@
+import pytest
+
+from depthscene import config
+from depthscene.errors import UserError
+from depthscene.runtime import resources
+from depthscene.runtime.capacity import Node
+from depthscene.runtime.search.placement import place
+
+
+@pytest.fixture
+def placed(monkeypatch):
+    def on(nodes, *words, **options):
+        for name in ("possible_nodes", "live_nodes", "free_nodes"):
+            monkeypatch.setattr(resources, name, lambda: [Node(*node) for node in nodes])
+        placement = place(config.load("acm-tiny", ["data=x", *words]), 20, **options)
+        each = placement.allocation
+        return placement.concurrency, each.workers, each.cpus, each.gpus
+
+    return on
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words", "expected"),
+    [
+        ([(2, 0)], [], (1, 1, 2, 0)),
+        ([(2, 0)], ["scaling.workers=2"], (1, 2, 1, 0)),
+        ([(2, 0)], ["search.concurrency=2"], (2, 1, 1, 0)),
+        ([(64, 0)], [], (8, 1, 8, 0)),
+        ([(64, 0)], ["scaling.cpus_per_worker=1"], (20, 1, 1, 0)),
+        ([(16, 1)], [], (3, 1, 4, 0.3333)),
+        ([(2, 1)], [], (2, 1, 1, 0.5)),
+        ([(16, 1)], ["search.concurrency=1"], (1, 1, 4, 1)),
+        ([(16, 1)], ["scaling.device=cpu"], (2, 1, 8, 0)),
+        ([(4, 0), (32, 4), (32, 4)], ["scaling.workers=2"], (4, 2, 4, 1)),
+    ],
+)
+def test_concurrency_follows_the_cluster(placed, nodes, words, expected):
+    assert placed(nodes, *words) == expected
+
+
+def test_after_running_out_of_memory_a_trial_gets_a_whole_gpu(placed):
+    assert placed([(16, 2)], share_gpus=False) == (2, 1, 4, 1)
+
+
+def test_more_trials_at_once_than_fit_are_refused(placed):
+    with pytest.raises(UserError, match=r"search\.concurrency is 9.*has 2 CPUs"):
+        placed([(2, 0)], "search.concurrency=9")
