@@ -18,4 +18,5 @@ RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[depth,onn
 RUN useradd --create-home --uid 1000 ray
 USER ray
 WORKDIR /home/ray
-ENV RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+# With an address for it, Ray would tell its usage server that statistics are off.
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" MLFLOW_DISABLE_TELEMETRY=true

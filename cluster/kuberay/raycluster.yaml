@@ -1,4 +1,4 @@
-# An autoscaling cluster for KubeRay 1.5.1 or later. Replace each CHANGE-ME, then see docs/clusters.md.
+# An autoscaling cluster for KubeRay 1.6 or later. Replace each CHANGE-ME, then see docs/clusters.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

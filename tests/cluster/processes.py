@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -24,15 +23,15 @@ LONG_RUN = ["method.epochs=60", "validation.refit=true", "checkpoints.interval_s
 
 
 class Process(subprocess.Popen):
-    """A process in a group of its own. A mark in its environment finds all that it starts."""
+    """A process in a group of its own. Leaving its block ends all that it started."""
 
     def __init__(self, *words, env=None, cwd=ROOT):
-        self.mark, self.log = uuid.uuid4().hex, TemporaryFile()  # noqa: SIM115
+        self.log = TemporaryFile()  # noqa: SIM115
         changed = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | (env or {})
         environment = {name: value for name, value in changed.items() if value is not None}
         super().__init__(
             [str(word) for word in words],
-            env=environment | {"TEST_MARK": self.mark},
+            env=environment,
             cwd=cwd,
             stdout=self.log,
             stderr=self.log,
@@ -40,6 +39,7 @@ class Process(subprocess.Popen):
             # A shell's background jobs ignore Ctrl-C, and so would their children.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
+        self.itself, self.seen = psutil.Process(self.pid), set()
 
     @property
     def output(self):
@@ -61,12 +61,10 @@ class Process(subprocess.Popen):
         return until(met)
 
     def family(self):
-        """Ray's workers overwrite their environment with their titles, but are children."""
-        marked = [p for p in psutil.process_iter() if _mark(p) == self.mark]
-        for process in list(marked):
-            with suppress(psutil.Error):
-                marked += process.children(recursive=True)
-        return set(marked)
+        """This process and all that it has started, with orphans that were seen before."""
+        with suppress(psutil.Error):
+            self.seen.update([self.itself, *self.itself.children(recursive=True)])
+        return set(alive(self.seen))
 
     def __exit__(self, *_):
         for process in self.family():
@@ -99,7 +97,7 @@ def alive(processes):
 def titled(processes, text):
     def has_title(process):
         with suppress(psutil.Error):
-            return text in process.cmdline()[0]
+            return text in "".join(process.cmdline()[:1])
 
     return list(filter(has_title, alive(processes)))
 
@@ -147,8 +145,3 @@ def within(seconds):
     start = time.monotonic()
     yield
     assert time.monotonic() - start < seconds
-
-
-def _mark(process):
-    with suppress(psutil.Error):
-        return process.environ().get("TEST_MARK")

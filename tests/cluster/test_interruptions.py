@@ -15,6 +15,7 @@ from cluster.processes import (
     mlflow_runs,
     rounds_done,
     run_named,
+    titled,
     until,
 )
 from depthscene.engine.predictions import Predictions
@@ -53,8 +54,10 @@ def test_ctrl_c_then_sigkill_then_resume_equals_an_unbroken_run(rooms):
         command.until(lambda: rounds_done(run) >= stopped_at + 3)
         family = command.family()
         assert run.status() == "running"
+        # Ray's two idle agents spend a minute trying to report the death before they go too.
+        agents = set(titled(family, "Agent"))
         command.kill()
-        until(lambda: not alive(family), 60)
+        until(lambda: not alive(family - agents), 60)
     assert (run.record()["status"], run.status()) == ("running", "killed")
 
     before = run.history()[: stopped_at - 1]

@@ -82,6 +82,12 @@ def test_shards_of_a_batch_and_a_row_or_under_a_batch(cluster, rooms, workers, b
     assert 72 - result.validation.count == 57
 
 
+@pytest.mark.gpu
+def test_a_gpu_worker_learns_from_a_stream(cluster, many_rooms):
+    result = api.train("acm-tiny", many_rooms, {"scaling.device": "cuda", "scaling.resident_gb": 0})
+    assert result.validation.mean_class_accuracy > 0.6
+
+
 def test_fewer_frames_than_workers_are_refused(cluster, rooms):
     with pytest.raises(api.UserError, match="60 workers cannot share the 57 frames"):
         api.train("acm-tiny", rooms, {"scaling.workers": 60})

@@ -19,6 +19,7 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     if the same data set has moved. A finished run is only sent to MLflow, where it was not yet.
     """
     from depthscene.api.lifecycle import open_run, supervised, training_result
+    from depthscene.api.searching import continue_search, tuning_result
     from depthscene.data.dataset import Dataset
     from depthscene.engine.drivers import sole_driver
     from depthscene.engine.runs import PLACEMENT
@@ -28,25 +29,24 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     opened = open_run(run)
     record = opened.record()
     experiment = _placed_anew(opened, settings or {})
+    is_search = record["kind"] == "search"
     if record["status"] == "finished":
         catch_up(opened)
-    else:
-        dataset = Dataset.open(experiment.data)
-        if dataset.fingerprint != record["data_fingerprint"]:
-            raise UserError(
-                f"{dataset.location} is not the data that {opened.name} began on: its frames, "
-                "labels or splits have changed. Name the first with data=DATASET, or train anew."
-            )
-        with sole_driver(opened.drivers):
-            placement = checked(experiment, dataset).model_dump(mode="json", include={*PLACEMENT})
-            opened.update(settings=record["settings"] | placement)
-        if record["kind"] == "train":
-            with supervised(opened):
-                complete_training(opened, dataset)
-    if record["kind"] == "search":
-        from depthscene.api.searching import continue_search
+        return tuning_result(opened) if is_search else training_result(opened)
 
-        return continue_search(opened)
+    dataset = Dataset.open(experiment.data)
+    if dataset.fingerprint != record["data_fingerprint"]:
+        raise UserError(
+            f"{dataset.location} is not the data that {opened.name} began on: its frames, labels "
+            "or splits have changed. Name the first with data=DATASET, or train anew."
+        )
+    with sole_driver(opened.drivers):
+        placement = checked(experiment, dataset).model_dump(mode="json", include={*PLACEMENT})
+        opened.update(settings=record["settings"] | placement)
+    if is_search:
+        return continue_search(opened, dataset)
+    with supervised(opened):
+        complete_training(opened, dataset)
     return training_result(opened)
 
 

@@ -7,6 +7,7 @@ together, and a killed run leaves only finished blocks.
 import hashlib
 import json
 import logging
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -27,17 +28,14 @@ TRAIN = "train"
 FRAMES_AT_ONCE = 16
 
 log = logging.getLogger(__name__)
-
-
-class DamagedBlock(RunError):
-    """Even a block that had just been written could not be read."""
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Blocks:
     dataset: Dataset
     folder: Location
-    method: Method = field(compare=False, default=None)
+    method: Method = field(compare=False)
 
     @classmethod
     def of(cls, dataset: Dataset, method: Method) -> "Blocks":
@@ -60,7 +58,7 @@ class Blocks:
         """A block's columns, with `row`, on the CPU."""
         return {name: torch.tensor(array) for name, array in self.arrays(shard).items()}
 
-    def arrays(self, shard: int) -> Arrays:
+    def arrays(self, shard: int, device: str = "auto") -> Arrays:
         """A block that is missing or damaged is encoded on the spot."""
         try:
             return unpack(self.file(shard).read_buffer())
@@ -70,11 +68,12 @@ class Blocks:
             log.warning(
                 "The cached block %s was damaged (%s). Encoding it again.", self.file(shard), error
             )
-        _encoder(self)(shard)
+        with _one_at_a_time:
+            _encoder(self, device)(shard)
         try:
             return unpack(self.file(shard).read_buffer())
         except UNREADABLE as error:
-            raise DamagedBlock(f"{self.folder} does not keep what is written: {error}") from None
+            raise RunError(f"{self.folder} does not keep what is written: {error}") from None
 
 
 class BlockEncoder:
@@ -96,10 +95,10 @@ class BlockEncoder:
 
 
 @lru_cache(maxsize=1)
-def _encoder(blocks: Blocks) -> BlockEncoder:
+def _encoder(blocks: Blocks, device: str) -> BlockEncoder:
     # Building a network draws random numbers, which must not shift those of training.
     with torch.random.fork_rng(devices=[]):
-        return BlockEncoder(blocks, blocks.method, local_device())
+        return BlockEncoder(blocks, blocks.method, local_device(device))
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -1,11 +1,9 @@
 """A fixed pool of frames on the device, which blocks flow into and batches are drawn from."""
 
 import warnings
-from functools import cache
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from depthscene.contracts import Batch
 from depthscene.engine.block_format import Arrays
@@ -28,8 +26,7 @@ class Pool:
     def put(self, arrays: Arrays) -> None:
         slots, self.free = np.split(self.free, [len(next(iter(arrays.values())))])
         self.filled = np.concatenate([self.filled, slots])
-        parts = {name: _upload(array, self.device) for name, array in arrays.items()}
-        index = _upload(slots, self.device)
+        parts = {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
         for name, part in parts.items():
             if name not in self.columns:
                 self.columns[name] = part.new_empty(self.capacity, *part.shape[1:])
@@ -39,29 +36,12 @@ class Pool:
             if self.device.type == "cpu":  # torch's index_copy_ goes element by element
                 self.columns[name].numpy()[slots] = part.numpy()
             else:
-                self.columns[name].index_copy_(0, index, part)
+                self.columns[name].index_copy_(0, torch.from_numpy(slots).to(self.device), part)
 
     def take(self, size: int) -> Batch:
         size = min(size, len(self.filled))
         places = self.random.choice(len(self.filled), size, False) if self.random else range(size)
         slots, self.filled = self.filled[places], np.delete(self.filled, places)
         self.free = np.concatenate([self.free, slots])
-        # This copy waits for the last step, so uploads never run far ahead of training.
         index = torch.from_numpy(slots).to(self.device)
         return {name: column.index_select(0, index) for name, column in self.columns.items()}
-
-
-def _upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """On a stream of its own, so that the copy overlaps the step that the GPU is working on."""
-    tensor = torch.from_numpy(array)
-    if device.type != "cuda":
-        return tensor
-    with torch.cuda.stream(_upload_stream(device)):
-        tensor = tensor.to(device)
-    tensor.record_stream(torch.cuda.current_stream(device))
-    return tensor
-
-
-@cache
-def _upload_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)

@@ -6,9 +6,10 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from platform import python_version
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -66,9 +67,9 @@ class Run:
     def find(cls, reference: str | os.PathLike[str]) -> "Run | None":
         """The run with this folder or name."""
         text = os.fspath(reference)
-        folders = [] if "://" in text else [home() / "runs" / text]
-        with suppress(*([] if "/" in text else [UserError])):  # inside a job, a name is no folder
-            folders.insert(0, Location.of(text))
+        folders = [Location.of(text)] if "/" in text or Path(text).is_dir() else []
+        if "/" not in text:
+            folders.append(home() / "runs" / text)
         return next((cls(folder) for folder in folders if (folder / RECORD).exists()), None)
 
     @property
@@ -118,9 +119,17 @@ class Run:
         (self.folder / RECORD).write_json(self.record() | fields)
 
     def experiment(self) -> "Experiment":
+        from pydantic import ValidationError
+
         from depthscene.config import Experiment
 
-        return Experiment(**self.record()["settings"])
+        try:
+            return Experiment(**self.record()["settings"])
+        except ValidationError as error:
+            raise UserError(
+                f"The settings in {self.folder / RECORD} were changed, or are those of another "
+                f"release of depthscene: {error}"
+            ) from None
 
     def history(self) -> list[dict[str, Any]]:
         """An entry a round: `phase`, `round` (from 1), `time` and `metrics`."""

@@ -78,13 +78,12 @@ def _start_private_ray() -> None:
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """Nodes started in this block, and their workers, listen on this machine alone."""
-    interfaces = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with (
-        patch.dict(os.environ, settings | (interfaces if sys.platform == "linux" else {})),
-        # The variable comes too late for this process where Ray is already imported.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-    ):
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    if sys.platform == "linux":
+        for backend in ("GLOO", "NCCL"):
+            os.environ.setdefault(f"{backend}_SOCKET_IFNAME", "lo")
+    # The variable comes too late for this process, in which Ray is already imported.
+    with patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):
         yield
 
 

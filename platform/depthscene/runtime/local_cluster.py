@@ -55,14 +55,17 @@ def local_cluster(nodes: int, cpus: int, port: int) -> Iterator[LocalCluster]:
 
 @contextmanager
 def _dashboard_without_probes(home: Path) -> Iterator[None]:
-    """The dashboard asks cloud metadata addresses who hosts it, unless its home says already."""
+    """The dashboard asks cloud metadata addresses who hosts it, unless its home says already.
+
+    It also tells Ray's usage server that statistics are off, unless it has no address for that.
+    """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     token_file = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(Path.home() / ".ray/auth_token")
     start = services.start_api_server
 
     def start_in_scratch_home(*arguments: Any, **options: Any) -> Any:
         token = {} if "RAY_AUTH_TOKEN" in os.environ else {"RAY_AUTH_TOKEN_PATH": token_file}
-        with patch.dict(os.environ, token, HOME=str(home)):
+        with patch.dict(os.environ, token, HOME=str(home), RAY_USAGE_STATS_REPORT_URL=""):
             return start(*arguments, **options)
 
     with patch.object(services, "start_api_server", start_in_scratch_home):

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -108,11 +109,12 @@ def _on_ray(
     for failures in count(1):
         rows = [{"place": place, "item": item} for place, item in left.items()]
         try:
-            stage = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
-                _StageWorker,
-                fn_constructor_args=(cloudpickle.dumps(make_worker),),
-                **_pool_options(workers, len(rows), gpu),
-            )
+            options = _pool_options(workers, len(rows), gpu)
+            with warnings.catch_warnings():  # `map` has no other way to take `max_restarts`
+                warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+                stage = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+                    _StageWorker, fn_constructor_args=(cloudpickle.dumps(make_worker),), **options
+                )
             for row in stage.iter_rows():
                 if isinstance(result := pickle.loads(row["result"]), Exception):
                     raise result

@@ -35,9 +35,11 @@ Errand = tuple[int, Location, np.ndarray]
 
 def read_through_ray(blocks: "Blocks", parts: Sequence["Part"]) -> Iterator[Arrays]:
     hush()
-    spare = total(possible_nodes()).cpus - total(live_nodes()).cpus + total(free_nodes()).cpus
+    free = sum(int(node.cpus) for node in free_nodes())
     encoding = not set(blocks.missing()).isdisjoint(part.shard for part in parts)
-    if encoding and spare >= 1:
+    if encoding and free >= 1:
+        # Tasks that wait for a CPU are what makes the autoscaler add nodes.
+        spare = free + total(possible_nodes()).cpus - total(live_nodes()).cpus
         options = {"num_cpus": 1, "concurrency": min(MOST_ENCODERS, int(spare))}
     else:
         # Readers reserve nothing, so they run even where the workers hold every CPU. They stay on
@@ -93,7 +95,7 @@ def _read(blocks: bytes, errands: list[Errand]) -> Iterator[pa.Table]:
             try:
                 arrays = unpack(content := file.read_buffer())
             except UNREADABLE:
-                arrays, content = pickle.loads(blocks).arrays(shard), None
+                arrays, content = pickle.loads(blocks).arrays(shard, "cpu"), None
             if content is None or len(rows) < len(arrays["row"]):
                 content = pack(only_rows(arrays, rows), checked=False)
             yield _row(content, failed=False)

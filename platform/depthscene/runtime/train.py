@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 
 from depthscene.config import Experiment
 from depthscene.contracts import World
@@ -15,8 +16,6 @@ from depthscene.runtime.encode import encode_experiment
 from depthscene.runtime.following import following, send_messages
 from depthscene.storage import Location, home
 
-_showing_progress = following
-
 
 def checked(experiment: Experiment, dataset: Dataset) -> Experiment:
     """The experiment as it will run, once it is known to suit the data and the cluster."""
@@ -28,6 +27,7 @@ def checked(experiment: Experiment, dataset: Dataset) -> Experiment:
         # Ray starts on this thread, since its processes end with the thread that started them.
         with ThreadPoolExecutor(1) as beside:
             suited = beside.submit(preflight, experiment, dataset)
+            beside.submit(import_module, "depthscene.runtime.workers")
             connect()
         experiment = suited.result()
     check_resources(experiment)

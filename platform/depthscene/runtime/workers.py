@@ -49,7 +49,7 @@ def run_on_workers(
             causes = [getattr(e, "_base_exc", e) for e in error.worker_failures.values()]
             if clear := next((cause for cause in causes if isinstance(cause, REPEATABLE)), None):
                 raise clear from None
-            failure: Exception = error
+            failure = "\n".join(dict.fromkeys(f"{type(c).__name__}: {c}" for c in causes))
         except ray.train.TrainingFailedError as error:
             if _never_placed(error):
                 if time.monotonic() < deadline:
@@ -57,12 +57,11 @@ def run_on_workers(
                 raise RunError(
                     f"After half an hour there is still no room for {granted}."
                 ) from None
-            failure = error
+            failure = str(error)
         failures, deadline = failures + 1, time.monotonic() + SECONDS_FOR_NEW_NODES
         if failures > max_failures:
             raise RunError(f"The workers failed {failures} time(s). The last:\n{failure}")
-        log.warning("A worker was lost. Starting again (%d of %d).", failures, max_failures)
-        log.debug("%s", failure)
+        log.warning("A worker was lost or failed. Restart %d of %d.", failures, max_failures)
         check_nodes(reads=[scratch])  # returns only once Ray knows which nodes are left
 
 
