@@ -49,7 +49,7 @@ class Shard(Protocol):
     def __len__(self) -> int: ...
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
-        """Every frame once, on the device, with a `label` column: in order, or shuffled by `seed`."""
+        """Every frame once, on the device, with a `label` column. A `seed` shuffles them."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ method:
   flip: true
   pool: true
   node_score: distinct
+  graph_width: 64
   votes: {rgb: 1, depth: 0.25, fused: 0.5}
   global_width: 1024
   dropout: 0.7
-  label_smoothing: 0.1
+  label_smoothing: 0.03
   balance_classes: true
   epochs: 10
   learning_rate: 0.0005

@@ -5,6 +5,7 @@ method:
   frozen: false
   zoom: 0.4
   dropout: 0.5
+  label_smoothing: 0.1
   epochs: 15
   batch_size: 32
   backbone_rate: 0.02
