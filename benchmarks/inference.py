@@ -167,6 +167,8 @@ def untrained_alexnet(folder: Path) -> str:
     method, classes = Acm(backbone="alexnet", weights="random"), tuple("abcdefghij")
     # A low temperature spreads the probabilities, so that agreement means something.
     sharpened = Network(method.encoder(pretrained=False), method.model(len(classes)), 0.02)
+    for head in sharpened.model.heads.values():  # they start at zero
+        head.reset_parameters()
     Bundle(method, classes, sharpened, torch.device("cpu")).save(Location.of(folder))
     return str(folder)
 

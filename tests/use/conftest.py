@@ -64,6 +64,8 @@ def untrained(tmp_path_factory):
         method, folder = Acm(**small | settings), tmp_path_factory.mktemp("bundle")
         torch.manual_seed(0)
         network = Network(method.encoder(pretrained=False), method.model(len(classes)), temperature)
+        for head in network.model.heads.values():  # they start at zero, which hides every input
+            head.reset_parameters()
         Bundle(method, classes, network, torch.device("cpu")).save(Location.of(folder))
         return folder
 

@@ -39,11 +39,13 @@ def test_onnx_runtime_agrees_with_evaluate(trained, captures, assert_agrees, tmp
 
 def test_onnx_holds_a_frozen_vit(untrained, captures, tmp_path):
     settings = {"backbone": "test_vit", "crop_size": 64, "frozen": True, "weights": "pretrained"}
-    bundle = untrained(**settings, pool=True, node_score="typical", graph_nodes=4)
+    bundle = untrained(**settings, pool=True, node_score="distinct", graph_nodes=4)
     session = onnxruntime.InferenceSession(depthscene.export(bundle, tmp_path, format="onnx").path)
     classifier = depthscene.load(bundle, **captures.sensor)
-    for pair in captures.pairs[::6]:
-        expected = list(classifier(*pair).probabilities.values())
+    pairs = captures.pairs[::6]
+    shares = [list(each.probabilities.values()) for each in classifier.many(pairs)]
+    assert np.ptp(shares, axis=0).max() > 0.01
+    for pair, expected in zip(pairs, shares, strict=True):
         assert session.run(None, classifier.prepare(*pair))[0][0] == pytest.approx(
             expected, abs=1e-3
         )

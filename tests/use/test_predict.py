@@ -8,10 +8,13 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import depthscene
@@ -19,6 +22,7 @@ from depthscene import UserError
 from depthscene.cli import app
 from depthscene.engine import bundle as bundles
 from depthscene.engine.classifier import NO_DEPTH, NO_INTRINSICS
+from depthscene.engine.full_precision import full_precision
 from depthscene.runtime import predict as runtime
 
 
@@ -60,7 +64,7 @@ def test_the_command_needs_only_the_bundle(trained, captures, assert_agrees, tmp
 
 
 @pytest.mark.ray
-def test_many_files_go_through_ray_data(cluster, untrained, captures, monkeypatch, caplog):
+def test_many_files_go_through_ray_data(cluster, untrained, captures, monkeypatch):
     bundle = untrained()
     here = depthscene.predict(bundle, captures.folder, depth_unit="mm").predictions
     monkeypatch.setattr(runtime, "MOST_WITHOUT_RAY", 10)
@@ -151,6 +155,17 @@ def test_names_stay_text_in_csv_and_the_table(untrained, captures, tmp_path, mon
 
     app(["predict", str(untrained(classes[:2])), "=1+1.jpg"])
     assert "@[red]<script>" in capsys.readouterr().out
+
+
+def test_threads_never_see_tf32_and_leave_the_switches_as_they_were():
+    def look(_):
+        with full_precision(torch.device("cuda")):
+            time.sleep(0.002)
+            return torch.backends.cudnn.conv.fp32_precision
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(look, range(20))) == {"ieee"}
+    assert torch.backends.cudnn.allow_tf32
 
 
 def rewrite_header(folder, **changes):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
@@ -151,10 +151,11 @@ def _header(folder: Location) -> Iterator[_Header]:
     try:
         yield _Header(**read_versioned(folder / HEADER, "bundle", FORMAT_VERSION))
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise UserError(
-            f"The bundle at {folder} is damaged ({type(error).__name__}: {cause}). Copy it again."
-        ) from None
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        if isinstance(error, ValidationError):
+            fault = error.errors()[0]
+            cause = f"{HEADER}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        raise UserError(f"The bundle at {folder} is damaged ({cause}). Copy it again.") from None
 
 
 def _batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

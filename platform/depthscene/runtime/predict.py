@@ -33,6 +33,7 @@ def predict_files(
         title="Classifying",
         gpu=device != "cpu",
         threads=2,  # one decodes while the other computes
+        reads=[bundle, *(Location(str(file)) for file in absolute[0] if file)],
     )
     for notice in dict.fromkeys(notice for _, notices in parts for notice in notices):
         log.warning(notice)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import socket
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,10 @@ from ray import serve
 from ray._common.network_utils import build_address
 
 from depthscene.errors import RunError, UserError
+from depthscene.runtime import cluster_address
+from depthscene.runtime.checks import check_nodes
 from depthscene.runtime.cluster import connect, hush
-from depthscene.runtime.resources import allocate, node_resources
+from depthscene.runtime.resources import allocate
 from depthscene.storage import Location
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def start_server(
     bundle: Location, sensor: "Sensor", host: str, port: int, replicas: int, device: str
 ) -> tuple[str, Callable[[], None]]:
     """Returns the server's address, and what stops it."""
-    if not os.environ.get("RAY_ADDRESS") or port == 0:  # a cluster listens on its head node
+    if not cluster_address() or port == 0:  # a cluster listens on its head node
         port = _free_port(host, port)
     if host not in ("127.0.0.1", "localhost", "::1"):
         log.warning("Anyone who can reach %s can use this server: it asks for no password.", host)
@@ -43,7 +44,8 @@ def start_server(
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     if serve.status().proxies:
         raise UserError("Ray Serve already runs on this cluster. Stop that server first.")
-    gpus = int(sum(gpus for _, gpus in node_resources())) if device != "cpu" else 0
+    check_nodes(reads=[bundle])
+    gpus = int(ray.cluster_resources().get("GPU", 0)) if device != "cpu" else 0
     if device == "cuda" and not gpus:
         raise UserError("A GPU was asked for, but the cluster has none. Use --device cpu or auto.")
     share = allocate(replicas, "cpu")
