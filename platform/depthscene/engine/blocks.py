@@ -9,6 +9,7 @@ import json
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -18,8 +19,8 @@ import torch.nn.functional as F
 from depthscene.contracts import Batch, Method
 from depthscene.data.dataset import Dataset
 from depthscene.engine.block_format import UNREADABLE, Arrays, pack, unpack
-from depthscene.engine.devices import local_device
 from depthscene.errors import RunError
+from depthscene.frames import Frame
 from depthscene.numerics.precision import fast_precision
 from depthscene.storage import Location, home
 
@@ -58,8 +59,8 @@ class Blocks:
         """A block's columns, with `row`, on the CPU."""
         return {name: torch.tensor(array) for name, array in self.arrays(shard).items()}
 
-    def arrays(self, shard: int, device: str = "auto") -> Arrays:
-        """A block that is missing or damaged is encoded on the spot."""
+    def arrays(self, shard: int) -> Arrays:
+        """A block that is missing or damaged is encoded on the spot, on the CPU."""
         try:
             return unpack(self.file(shard).read_buffer())
         except FileNotFoundError:
@@ -69,7 +70,7 @@ class Blocks:
                 "The cached block %s was damaged (%s). Encoding it again.", self.file(shard), error
             )
         with _one_at_a_time:
-            _encoder(self, device)(shard)
+            _encoder(self)(shard)
         try:
             return unpack(self.file(shard).read_buffer())
         except UNREADABLE as error:
@@ -82,23 +83,28 @@ class BlockEncoder:
     def __init__(self, blocks: Blocks, method: Method, device: torch.device) -> None:
         self.blocks, self.device = blocks, device
         self.encoder = method.encoder(pretrained=True).eval().to(device)
+        # No thread may launch kernels while another records a CUDA graph.
+        self.turn = threading.Lock() if device.type == "cuda" else nullcontext()
 
     @torch.no_grad()
     def __call__(self, shard: int) -> None:
         rows, frames = self.blocks.dataset.read_shard(shard, TRAIN)
-        batches = []
-        for start in range(0, len(frames), FRAMES_AT_ONCE):
-            prepared = self.encoder.prepare(frames[start : start + FRAMES_AT_ONCE], self.device)
-            with fast_precision(self.device):
-                batches.append(self.encoder(prepared))
-        self.blocks.write(shard, join(batches) | {"row": torch.tensor(rows)})
+        starts = range(0, len(frames), FRAMES_AT_ONCE)
+        with self.turn:
+            batches = [self.encode(frames[start : start + FRAMES_AT_ONCE]) for start in starts]
+            self.blocks.write(shard, join(batches) | {"row": torch.tensor(rows)})
+
+    def encode(self, frames: Sequence[Frame]) -> Batch:
+        prepared = self.encoder.prepare(frames, self.device)
+        with fast_precision(self.device):
+            return self.encoder(prepared)
 
 
 @lru_cache(maxsize=1)
-def _encoder(blocks: Blocks, device: str) -> BlockEncoder:
+def _encoder(blocks: Blocks) -> BlockEncoder:
     # Building a network draws random numbers, which must not shift those of training.
     with torch.random.fork_rng(devices=[]):
-        return BlockEncoder(blocks, blocks.method, local_device(device))
+        return BlockEncoder(blocks, blocks.method, torch.device("cpu"))
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -23,7 +23,7 @@ def spare_bytes(world: World) -> float:
     hosts[world.rank] = own = zlib.crc32(socket.gethostname().encode())
     neighbours = int((world.sum(hosts) == own).sum())
     if world.device.type == "cuda":
-        return torch.cuda.mem_get_info(world.device)[0]
+        return torch.cuda.mem_get_info(world.device)[0] * world.gpu_share
     return free_host_bytes() / neighbours
 
 

@@ -1,8 +1,10 @@
 """Replays a function of many small CUDA kernels as one graph, once its inputs' shapes recur."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +12,19 @@ from torch import Tensor
 CALLS_BEFORE_CAPTURE = 2
 MAX_GRAPHS = 4
 """A graph keeps its working memory, so later shapes run as they are."""
+
+
+@contextmanager
+def capturing(
+    graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream, pool: Any = None
+) -> Iterator[None]:
+    # Freeing any graph frees its stream's cuBLAS workspace, so each takes one from its own pool.
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,6 @@ class Replayed:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # cuBLAS sets itself up for each stream and thread
             self._function(*inputs, **options)
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        with capturing(graph, stream):
             output = self._function(*inputs, **options)
         return _Recording(graph, inputs, output, torch.cuda.Event())

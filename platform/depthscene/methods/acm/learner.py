@@ -1,6 +1,7 @@
 """Trains ACM by gradient descent, an epoch a round."""
 
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -69,9 +70,8 @@ class AcmLearner(Learner):
             objective = Objective(self.model, counts)
             loss = distribute(objective, world) if world.size > 1 else objective
         self.step = Step(loss, Optimiser(self.model, device), torch.zeros((), device=device))
-        self.may_compile = (
-            self.settings.compile is None and device.type == "cuda" and not self.settings.frozen
-        )
+        undecided = self.settings.compile is None and not self.settings.frozen
+        self.may_compile = undecided and _can_compile(device)
         self._arm(compiled=bool(self.settings.compile))
 
     def advance(self, round_index: int) -> dict[str, float]:
@@ -111,7 +111,11 @@ class AcmLearner(Learner):
                 trunk.compile_parts()
         self.steps_taken = 0
         self.plain_steps = PLAIN_STEPS if self.world.size == 1 else PLAIN_STEPS_UNDER_DDP
-        replayed = self.world.device.type == "cuda" and self.settings.cuda_graph
+        # Captured collectives escape NCCL's watchdog, so a lost peer would hang the others.
+        wanted = self.settings.cuda_graph
+        replayed = self.world.device.type == "cuda" and (
+            self.world.size == 1 if wanted is None else wanted
+        )
         self.run_step = ReplayedStep(self.step, self.plain_steps) if replayed else self.step
 
     def _take_step(self, batch: Batch, steps_left: float) -> None:
@@ -144,3 +148,12 @@ class AcmLearner(Learner):
                 spare = batch if len(batch["label"]) < self.batch_size else None
                 if spare is None:
                     yield batch
+
+
+def _can_compile(device: torch.device) -> bool:
+    """GPU kernels need Triton, which needs a recent GPU and a C compiler."""
+    if device.type != "cuda" or not (shutil.which("gcc") or shutil.which("clang")):
+        return False
+    from torch.utils._triton import has_triton
+
+    return has_triton()

@@ -1,6 +1,7 @@
 """Fused AdamW whose rates live on the device, so that a CUDA graph follows the schedule."""
 
 import math
+import warnings
 from collections import defaultdict
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor, nn
 from depthscene.methods.acm.model import AcmModel
 
 WARM_UP_SHARE = 0.1
+
+# The steps before a capture are meant to run outside a graph.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 class Optimiser:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 import torch
 
 from depthscene.contracts import Batch
+from depthscene.numerics.replay import capturing
 
 _live_graphs: WeakSet[torch.cuda.CUDAGraph] = WeakSet()
 
@@ -56,8 +57,7 @@ class ReplayedStep:
         graph = torch.cuda.CUDAGraph()
         # Folds take turns and a step leaves nothing in the pool, so they can all share one.
         pool = next((other.pool() for other in _live_graphs), None)
-        stream = torch.cuda.current_stream()
-        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+        with capturing(graph, torch.cuda.current_stream(), pool):
             self.step(self.inputs)
         _live_graphs.add(graph)
         return graph

@@ -86,8 +86,8 @@ class AcmSettings(Settings):
     """`cosine` warms up for a tenth of the steps, then decays to zero."""
     compile: bool | None = None
     """Compile the backbones. Unset: on a GPU, where the run is long enough to repay it."""
-    cuda_graph: bool = True
-    """On a GPU, replay the whole training step as one CUDA graph."""
+    cuda_graph: bool | None = None
+    """On a GPU, replay the whole training step as one CUDA graph. Unset: with one worker."""
 
     @field_validator("modalities")
     @classmethod

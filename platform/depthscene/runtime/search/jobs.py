@@ -1,5 +1,6 @@
 """The units of work that a search hands to its own process or to a Tune actor."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ from depthscene.errors import RunError, UserError
 if TYPE_CHECKING:
     from depthscene.runtime.search.placement import Placement
 
+OUT_OF_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")
 SCRATCH = "tune"
 """In the run's folder, for what Ray writes while a search lasts."""
 
@@ -34,7 +36,7 @@ class TrialJob:
         try:
             self._execute(self.fit, placement)
         except Exception as error:
-            if placement and placement.shares_gpu and "out of memory" in str(error):
+            if placement and placement.shares_gpu and OUT_OF_MEMORY.search(str(error)):
                 return  # still running, so the driver gives it a whole GPU
             Trial.load(run, number).end(run, "failed", describe(error))
         if torch.cuda.is_initialized():
@@ -71,7 +73,8 @@ def describe(error: BaseException) -> str:
 
 
 def _lone_world(device: str, placement: "Placement | None") -> World:
-    if placement:
-        torch.set_num_threads(placement.allocation.threads)
-        device = "cuda" if placement.allocation.gpus else "cpu"
-    return World(local_device(device))
+    if not placement:
+        return World(local_device(device))
+    torch.set_num_threads(placement.allocation.threads)
+    gpus = placement.allocation.gpus
+    return World(local_device("cuda"), gpu_share=gpus) if gpus else World(local_device("cpu"))
