@@ -16,6 +16,7 @@ from depthscene.engine.shards import open_shard
 
 def memory(folder: Path, frames: int) -> None:
     settings = ["method.epochs=1", "method.batch_size=128", "scaling.resident_gb=0"]
+    settings.append("scaling.cpus_per_worker=1")  # leaves a core for the readers
     method, peaks = config.load("acm-tiny", ["data=any"]).method, []
     print(f"acm-tiny, one epoch, {os.cpu_count()} cores")
     print(f"{'frames':>8}{'cache GB':>10}{'train s':>9}{'peak GB':>9}{'ratio':>7}{'accuracy':>10}")

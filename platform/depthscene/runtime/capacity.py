@@ -33,7 +33,9 @@ def free_nodes() -> list[Node]:
 def possible_nodes() -> list[Node]:
     """The cluster at its largest."""
     file = Path(LIMITS_FILE).expanduser()
-    limits = (yaml.safe_load(file.read_bytes()) if cluster_address() and file.exists() else 0) or {}
+    if not cluster_address() or not file.exists():
+        return live_nodes()
+    limits = yaml.safe_load(file.read_bytes()) or {}
     most = limits.get("max_workers", 0)
     launchable = [
         Node.of(kind.get("resources", {}))

@@ -37,6 +37,7 @@ def read_through_ray(blocks: "Blocks", parts: Sequence["Part"]) -> Iterator[Arra
     hush()
     free = sum(int(node.cpus) for node in free_nodes())
     encoding = not set(blocks.missing()).isdisjoint(part.shard for part in parts)
+    options: dict[str, Any]
     if encoding and free >= 1:
         # Tasks that wait for a CPU are what makes the autoscaler add nodes.
         spare = free + total(possible_nodes()).cpus - total(live_nodes()).cpus
@@ -50,7 +51,7 @@ def read_through_ray(blocks: "Blocks", parts: Sequence["Part"]) -> Iterator[Arra
         )
         options = {
             "num_cpus": 0,
-            "concurrency": min(MOST_READERS, max(1, int(cpus // CPUS_FOR_A_READER))),
+            "concurrency": min(MOST_READERS, max(2, int(cpus // CPUS_FOR_A_READER))),
             "label_selector": {"ray.io/node-id": here},
         }
     errands = [(part.shard, blocks.file(part.shard), part.rows) for part in parts]
@@ -95,7 +96,7 @@ def _read(blocks: bytes, errands: list[Errand]) -> Iterator[pa.Table]:
             try:
                 arrays = unpack(content := file.read_buffer())
             except UNREADABLE:
-                arrays, content = pickle.loads(blocks).arrays(shard, "cpu"), None
+                arrays, content = pickle.loads(blocks).arrays(shard), None
             if content is None or len(rows) < len(arrays["row"]):
                 content = pack(only_rows(arrays, rows), checked=False)
             yield _row(content, failed=False)

@@ -9,6 +9,7 @@ from typing import Any
 import ray
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.callbacks import AcceleratorSetupCallback
+from ray.train.v2._internal.callbacks.preemption_callback import PreemptionCallback
 from ray.train.v2._internal.execution.controller import TrainController
 from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -47,11 +48,8 @@ class _Controller(TrainController):
         super().__init__(**parts)
         self._health_check_interval_s = SECONDS_BETWEEN_POLLS
         # Its watcher only passes notices of preemption to training loops that ask for them.
-        self._worker_group_callbacks_to_propagate = [
-            callback
-            for callback in self._worker_group_callbacks_to_propagate
-            if type(callback).__name__ != "PreemptionCallback"
-        ]
+        callbacks = self._worker_group_callbacks_to_propagate
+        callbacks[:] = [each for each in callbacks if not isinstance(each, PreemptionCallback)]
 
 
 class _ByPlacementGroup(FixedScalingPolicy):
