@@ -77,9 +77,11 @@ def export(
 
 
 def _target(out: str | os.PathLike[str], format: Format, overwrite: bool) -> Path:
-    if "://" in os.fspath(out):
+    from depthscene.storage import Location
+
+    if not (location := Location.of(out)).is_local:
         raise UserError(f"{out} is not on a disk. Export to a path, then copy the result.")
-    target = Path(out).expanduser().resolve()
+    target = Path(location.path).resolve()
     if format == "onnx" and target.is_dir():
         target /= "model.onnx"
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):

@@ -94,9 +94,10 @@ def find_bundle(reference: str | os.PathLike[str]) -> "Location":
     from depthscene.engine.bundle import HEADER, WEIGHTS
     from depthscene.storage import Location
 
-    folder = Location.of(reference)
-    if (folder / HEADER).exists() or (folder / WEIGHTS).exists():
-        return folder
+    if "/" in os.fspath(reference) or Path(reference).is_dir():  # anything else is a run's name
+        folder = Location.of(reference)
+        if (folder / HEADER).exists() or (folder / WEIGHTS).exists():
+            return folder
     run = open_run(reference)
     if not run.bundle.exists():
         raise UserError(
