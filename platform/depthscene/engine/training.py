@@ -1,7 +1,6 @@
 """Carries a run from its newest checkpoint to its bundle. Every rank runs this; rank 0 writes."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,12 +8,12 @@ import torch
 from depthscene.contracts import World
 from depthscene.engine.blocks import Blocks
 from depthscene.engine.bundle import Bundle, Network
+from depthscene.engine.calibration import calibrate, temperature_of
 from depthscene.engine.checkpoints import Checkpoint
 from depthscene.engine.fit import Fit, Phase, Round
 from depthscene.engine.runs import Run
 from depthscene.engine.shards import BlockReader, open_shard, read_in_turn
 from depthscene.engine.tensor_files import write_tensors
-from depthscene.numerics.metrics import fit_temperature
 
 WATCHED_FRAMES = 3
 WATCHED_ROUNDS = 4
@@ -62,9 +61,7 @@ class _Recorder:
         if finished.phase == self.final_phase and finished.number in self.watched_rounds:
             self._save_attention(finished.number)
         if finished.last and (predictions := finished.predictions):
-            temperature = fit_temperature(predictions.scores, predictions.labels)
-            replace(predictions, scores=predictions.scores / temperature).save(self.run.validation)
-            (self.run.folder / "calibration.json").write_json({"temperature": temperature})
+            calibrate(self.run, predictions)
 
         if finished.last and finished.phase == self.final_phase:
             self._save_bundle()
@@ -97,7 +94,7 @@ class _Recorder:
             from depthscene.engine.estimator import DepthEstimator
 
             estimator = DepthEstimator.load(name, cpu)
-        temperature = (self.run.folder / "calibration.json").read_json()["temperature"]
+        temperature = temperature_of(self.run)
         network = Network(learner.method.encoder(pretrained=True), learner.model, temperature)
         Bundle(learner.method, self.fit.dataset.classes, network, cpu, estimator).save(
             self.run.bundle

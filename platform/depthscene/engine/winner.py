@@ -1,15 +1,13 @@
 """Makes a search's run stand for its best trial, as if `train` had just validated it."""
 
-from dataclasses import replace
-
 import yaml
 
 from depthscene.config import Experiment
+from depthscene.engine.calibration import calibrate
 from depthscene.engine.checkpoints import Checkpoint
 from depthscene.engine.predictions import Predictions
 from depthscene.engine.runs import Run
 from depthscene.engine.trials import Trial, trial_file
-from depthscene.numerics.metrics import fit_temperature
 
 
 def adopt(run: Run, trial: Trial, experiment: Experiment) -> None:
@@ -21,9 +19,7 @@ def adopt(run: Run, trial: Trial, experiment: Experiment) -> None:
         (heading + yaml.safe_dump(recipe, sort_keys=False)).encode()
     )
     predictions = Predictions.load(trial_file(run, trial.number, "parquet"))
-    temperature = fit_temperature(predictions.scores, predictions.labels)
-    replace(predictions, scores=predictions.scores / temperature).save(run.validation)
-    (run.folder / "calibration.json").write_json({"temperature": temperature})
+    calibrate(run, predictions)
     run.write_history(trial.history)
     if experiment.validation.refit:
         Checkpoint("refit").save(run.checkpoints, experiment.checkpoints.keep)
