@@ -21,8 +21,9 @@ from depthscene.engine.devices import local_device
 from depthscene.engine.estimator import DepthEstimator
 from depthscene.frames import Frame
 from depthscene.numerics.geometry import resize_depth
+from depthscene.numerics.precision import fast_precision
 
-SIDE, PATCH, BATCH, FARTHEST_M = 224, 14, 16, 10
+SIDE, PATCH, BATCH, FARTHEST_M = 168, 14, 8, 10
 
 
 def untrained_estimator(backbone: str) -> tuple[torch.nn.Module, transformers.DPTImageProcessor]:
@@ -32,6 +33,9 @@ def untrained_estimator(backbone: str) -> tuple[torch.nn.Module, transformers.DP
     config = transformers.DepthAnythingConfig(
         backbone_config=trunk.config,
         reassemble_hidden_size=trunk.config.hidden_size,
+        neck_hidden_sizes=[32, 48, 64, 96],  # a narrow decoder, which a CPU fits in minutes
+        fusion_hidden_size=32,
+        head_hidden_size=16,
         depth_estimation_type="metric",
         max_depth=FARTHEST_M,
     )
@@ -66,15 +70,15 @@ def depth_maps(frames: list[Frame], size: tuple[int, int]) -> Tensor:
 def fit(model: torch.nn.Module, pixels: Tensor, depth: Tensor, epochs: int) -> None:
     pixels, depth = (torch.cat([images, images.flip(-1)]) for images in (pixels, depth))
     grid = [side // PATCH for side in depth.shape[1:]]
-    half_precision = torch.autocast(depth.device.type, torch.bfloat16, enabled=depth.is_cuda)
+    half_precision = fast_precision(depth.device)
     with torch.no_grad(), half_precision:
         features = torch.cat(
-            [torch.stack(model.backbone(part).feature_maps, dim=1) for part in pixels.split(64)]
+            [torch.stack(model.backbone(part).feature_maps, dim=1) for part in pixels.split(16)]
         )
     decoder = [*model.neck.parameters(), *model.head.parameters()]
     optimiser = torch.optim.AdamW(decoder, weight_decay=0.05, fused=True)
     steps = epochs * -(-len(depth) // BATCH)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=steps)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=steps)
     for _ in range(epochs):
         for batch in torch.randperm(len(depth), device=depth.device).split(BATCH):
             with half_precision:
@@ -99,7 +103,7 @@ def main() -> None:
     parser.add_argument("dataset", help="an ingested data set with metric depth of one size")
     parser.add_argument("out", type=Path)
     parser.add_argument("--backbone", default="facebook/dinov2-small", help="a hub name or folder")
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--frames", type=int, help="use only so many of each split, for a trial")
     arguments = parser.parse_args()
     started, device, dataset = time.perf_counter(), local_device(), Dataset.open(arguments.dataset)
@@ -112,8 +116,9 @@ def main() -> None:
     )
     size = pixels.shape[2], pixels.shape[3]
     depth = depth_maps(train, size)
-    fit(model.to(device), pixels.to(device), depth.to(device), arguments.epochs)
-    model.half().save_pretrained(arguments.out)
+    model.to(device, memory_format=torch.channels_last)
+    fit(model, pixels.to(device), depth.to(device), arguments.epochs)
+    model.half().to(memory_format=torch.contiguous_format).save_pretrained(arguments.out)
     processor.save_pretrained(arguments.out)
 
     test = read_split(dataset, "test", arguments.frames)
