@@ -21,6 +21,9 @@ from depthscene.engine.runs import Run
 from depthscene.runtime.encode import encode_training_split
 from depthscene.storage import Location
 
+LIGHT_MODEL = ["method.crop_size=24", "method.graph_nodes=4", "method.batch_size=128"]
+"""acm-tiny on small crops of the same frames, so that the model does not hide all else."""
+
 
 def generated_rooms(folder: Path) -> Dataset:
     """48 training frames: one shard."""

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from commands import repeated_rooms, train_command, use_home
+from commands import LIGHT_MODEL, repeated_rooms, train_command, use_home
 
 from depthscene import config
 from depthscene.engine.predictions import Predictions
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--cpus-per-worker", type=float, help="unset: they share all of the CPUs")
     args = parser.parse_args()
     use_home(args.folder)
-    settings = ["method.epochs=3", "method.batch_size=128", "scaling.device=cpu"]
+    settings = ["method.epochs=3", *LIGHT_MODEL, "scaling.device=cpu"]
     if args.cpus_per_worker:
         settings.append(f"scaling.cpus_per_worker={args.cpus_per_worker}")
     method = config.load("acm-tiny", ["data=any"]).method

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from commands import repeated_rooms, train_command, use_home
+from commands import LIGHT_MODEL, repeated_rooms, train_command, use_home
 
 from depthscene import config
 from depthscene.contracts import World
@@ -15,7 +15,7 @@ from depthscene.engine.shards import open_shard
 
 
 def memory(folder: Path, frames: int) -> None:
-    settings = ["method.epochs=1", "method.batch_size=128", "scaling.resident_gb=0"]
+    settings = ["method.epochs=1", *LIGHT_MODEL, "scaling.resident_gb=0"]
     settings.append("scaling.cpus_per_worker=1")  # leaves a core for the readers
     method, peaks = config.load("acm-tiny", ["data=any"]).method, []
     print(f"acm-tiny, one epoch, {os.cpu_count()} cores")

@@ -62,7 +62,7 @@ def test_one_ranks_error_reaches_the_user_while_its_peer_waits(cluster, tmp_path
     until(everything_is_free, 30)
 
 
-def test_a_stage_outlives_a_killed_worker(cluster, tmp_path):
+def test_a_stage_outlives_a_killed_worker(cluster, tmp_path, capsys):
     def square(number):
         if number == 5 and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
@@ -71,6 +71,9 @@ def test_a_stage_outlives_a_killed_worker(cluster, tmp_path):
 
     assert run_stage(lambda: square, range(9), workers=1, title="") == [n**2 for n in range(9)]
     assert (tmp_path / "killed").exists()
+    printed = capsys.readouterr()
+    assert "A worker died" in printed.err
+    assert printed.out == ""
 
 
 @pytest.mark.parametrize(("workers", "batch_size"), [(0, 56), (0, 200), (2, 56), (2, 200)])

@@ -10,9 +10,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import ray
+from ray._private.worker import print_to_stdstream
 
 from depthscene.errors import UserError
 from depthscene.runtime import cluster_address
@@ -31,6 +33,7 @@ def connect() -> None:
     """A Ray that this starts lasts until the process ends, so later calls find it warm."""
     if ray.is_initialized():
         return
+    ray._private.worker.print_to_stdstream = _print_to_stderr
     on_terminate = signal.getsignal(signal.SIGTERM)
     if address := cluster_address():
         _join(address)
@@ -38,6 +41,11 @@ def connect() -> None:
         _start_private_ray()
     if on_terminate is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's would leave a run marked as running
+
+
+def _print_to_stderr(data: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray announces a dead worker on stdout, where it would spoil the output of `--json`."""
+    print_to_stdstream(data | {"is_err": True}, ignore_prefix)
 
 
 def _join(address: str) -> None:

@@ -1,6 +1,6 @@
 """Ray Train's trainer, less the helper processes that a run does not use.
 
-Each helper is a process that imports Ray Train, and together they are half of a run's start-up.
+Each helper is a process that imports Ray Train, which a run would have to wait for.
 This leans on Train's internals, which is one reason why Ray's version is bounded.
 """
 
