@@ -46,7 +46,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested mappings as dotted paths."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         path = f"{prefix}{key}"
         if isinstance(value, Mapping) and path not in WHOLE_MAPPINGS:

@@ -12,8 +12,8 @@ class Membership(NamedTuple):
 
     groups: Tensor
     weights: Tensor
-    count: int
-    """Group `count`, one past the last, stands for every group."""
+    size: int
+    """The number of groups. Group `size`, one past the last, stands for them all."""
 
 
 def plane_membership(depths: Tensor, planes: Tensor, *, clamp: bool) -> Membership:
@@ -53,7 +53,7 @@ def max_pool(
     frames = words.shape[0]
     groups = 1
     if membership is not None:
-        groups = membership.count + 1
+        groups = membership.size + 1
         words = (membership.groups[:, :, None] * codewords + words[:, None]).flatten(1, 2)
         codes = (membership.weights[:, :, None] * codes[:, None]).flatten(1, 2)
 

@@ -1,0 +1,41 @@
+"""What earlier releases stored must open in this one."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import depthscene
+from depthscene.data.dataset import Dataset
+from depthscene.engine.bundle import Bundle
+from depthscene.engine.checkpoints import Checkpoint
+from depthscene.engine.predictions import Predictions
+from depthscene.engine.runs import Run
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("runs-v1"), tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", ["dmp", "search"])
+def test_a_stored_bundle_gives_the_probabilities_that_it_gave(stored, name):
+    run, dataset = Run.find(stored / name), Dataset.open(stored / "rooms")
+    then = Predictions.load(run.evaluations / "test.parquet")
+    now = Bundle.load(run.bundle, torch.device("cpu")).scores(dataset.read_rows(then.rows))
+    np.testing.assert_allclose(torch.tensor(now).softmax(1), then.probabilities, atol=0.01)
+
+
+def test_a_stored_search_keeps_its_trials(stored):
+    search = depthscene.resume(stored / "search")
+    assert sorted(trial.settings["method.epochs"] for trial in search.trials) == [10, 20]
+
+
+def test_a_stored_checkpoint_resumes(stored):
+    run = Run.find(stored / "stopped")
+    before = run.history()
+    assert Checkpoint.newest(run.checkpoints).done == len(before) == 1
+    depthscene.resume(stored / "stopped", {"data": stored / "rooms"})
+    assert (run.status(), run.history()[:1], len(run.history())) == ("finished", before, 12)
