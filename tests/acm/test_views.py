@@ -18,6 +18,10 @@ def test_the_papers_crops_are_whole_pixel_slices_from_every_corner():
     assert distances.amin(1).max() < 0.01
     assert len(distances.argmin(1).unique()) == 25
 
+    mirrored = random_windows(Acm(image_size=20, crop_size=16, flip=True), 300, CPU)
+    arguments = settings, "rgb", image.expand(300, -1, -1, -1), mirrored
+    assert (crop(*arguments, whole_pixels=True) - crop(*arguments)).abs().max() < 0.01
+
     (centre,) = central_windows(settings, image[None])
     assert (crop(settings, "rgb", image[None], centre) - slices[12]).abs().max() < 0.01
 

@@ -184,8 +184,8 @@ def _depth_figures(depth: DepthMap) -> dict[str, float | None]:
 
 def _fingerprint(rows: list[dict[str, Any]], classes: list[str], depth: str) -> str:
     digest = hashlib.sha256(json.dumps([classes, depth]).encode())
-    # Folds are drawn over the groups in the order of their names, so that order is content.
-    ranks = {name: rank for rank, name in enumerate(sorted({row["group"] for row in rows}))}
+    # Groups count by first appearance, as they do in folds, so their names make no difference.
+    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(row["group"] for row in rows))}
     for row in rows:
         digest.update(row["frame_digest"])
         digest.update(f"{row['label']} {row['split']} {ranks[row['group']]};".encode())

@@ -107,8 +107,10 @@ class AcmModel(Model):
 
     def _run_trunks(self, encoded: Batch, windows: Tensor) -> Streams:
         settings, streams = self.settings, {}
+        whole_pixels = self.training and not settings.zoom
         for m in settings.modalities:
-            cells, summary = self.trunks[m](crop(settings, m, encoded[m], windows))
+            view = crop(settings, m, encoded[m], windows, whole_pixels=whole_pixels)
+            cells, summary = self.trunks[m](view)
             nodes, places = strongest_cells(cells, settings.graph_nodes, settings.node_score)
             streams[m] = Stream(summary, nodes, places)
         return streams

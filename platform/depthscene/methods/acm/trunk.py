@@ -46,7 +46,11 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Features:
         """`images` run from 0 to 255."""
-        images = torch.addcmul(self.shift, images, self.scale)
+        images = torch.addcmul(self.shift, images.float(), self.scale)
+        if torch.amp.is_autocast_available(
+            kind := images.device.type
+        ) and torch.is_autocast_enabled(kind):
+            images = images.to(torch.get_autocast_dtype(kind), memory_format=torch.channels_last)
         output = self.network.forward_features(images)
         class_tokens = []
         if output.ndim == 3:

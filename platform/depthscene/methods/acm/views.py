@@ -47,13 +47,27 @@ def central_windows(settings: AcmSettings, like: Tensor) -> list[Tensor]:
     ]
 
 
-def crop(settings: AcmSettings, modality: Modality, images: Tensor, windows_B4: Tensor) -> Tensor:
-    """Resample bytes to floats of `crop_size` pixels a side."""
+def crop(
+    settings: AcmSettings,
+    modality: Modality,
+    images: Tensor,
+    windows_B4: Tensor,
+    *,
+    whole_pixels: bool = False,
+) -> Tensor:
+    """Views of `crop_size` pixels a side. Windows of whole pixels stay bytes, which is faster."""
     side = settings.crop_size
     steps = (2 * torch.arange(side, device=images.device) + 1) / side - 1
     width, height, x, y = windows_B4[:, :, None, None].unbind(1)
-    grid = torch.stack(torch.broadcast_tensors(x + width * steps, y + height * steps[:, None]), 3)
-    view = F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
+    xs, ys = x + width * steps, y + height * steps[:, None]
+    if whole_pixels:
+        frames, channels, _, stored = images.shape
+        columns, rows = (((at[:, None] + 1) * stored / 2).long() for at in (xs, ys))
+        view = images.gather(2, rows.expand(frames, channels, side, stored))
+        view = view.gather(3, columns.expand(frames, channels, side, side))
+    else:
+        grid = torch.stack(torch.broadcast_tensors(xs, ys), 3)
+        view = F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
     if modality == "depth" and settings.depth_input == "normals":
         sideways = torch.where(width < 0, 255 - view[:, 0], view[:, 0])  # as the mirror turns them
         view = torch.cat([sideways[:, None], view[:, 1:]], 1)
