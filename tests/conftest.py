@@ -6,6 +6,9 @@ from hypothesis import settings
 
 import depthscene
 
+# Ray lowers its workers' priority, and on a busy machine tests would then time out.
+os.environ.setdefault("RAY_worker_niceness", "0")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
