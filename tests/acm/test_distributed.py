@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -28,10 +29,13 @@ def test_two_workers_gradients_equal_one_workers_on_the_same_batch(cluster, tmp_
         objective = Objective(model, torch.ones(3))
         loss = distribute(objective, world) if world.size > 1 else objective
         loss({k: v.chunk(world.size)[world.rank] for k, v in batch.items()}).backward()
-        return {name: p.grad for name, p in model.named_parameters()} | dict(model.named_buffers())
+        found = {name: p.grad for name, p in model.named_parameters()} | dict(model.named_buffers())
+        return {name: tensor.flatten().tolist() for name, tensor in found.items()}
 
     shared = run_on_workers(gradients, allocate(2, "cpu"), Location.of(tmp_path), max_failures=0)
-    torch.testing.assert_close(shared, gradients(World(torch.device("cpu"))), atol=2e-5, rtol=1e-3)
+    for name, alone in gradients(World(torch.device("cpu"))).items():
+        assert np.any(alone), name
+        np.testing.assert_allclose(shared[name], alone, atol=2e-5, rtol=1e-3, err_msg=name)
 
 
 @pytest.mark.gpu
