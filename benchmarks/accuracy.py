@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from dmp_common import print_header, print_row
+from printing import print_header, print_row
 
 from depthscene import config
 from depthscene.contracts import Batch, World

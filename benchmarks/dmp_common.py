@@ -1,8 +1,5 @@
 """What the DMP benchmarks share: the product's encoder and learner, with no run folder or cache."""
 
-import statistics
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
@@ -38,17 +35,3 @@ def fitted(method: Method, shard: ResidentShard, classes: int, seed: int) -> Lea
 def mean_class_percent(labels: np.ndarray, scores: torch.Tensor) -> float:
     confusion = confusion_matrix(labels, scores.argmax(1).cpu().numpy(), scores.shape[1])
     return 100 * float(np.nanmean(class_accuracies(confusion)))
-
-
-def mean_and_spread(values: Sequence[float]) -> str:
-    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.1f}{spread}"
-
-
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_header(*cells: object) -> None:
-    print_row(*cells)
-    print("|---" * len(cells) + "|")

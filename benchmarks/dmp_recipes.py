@@ -9,14 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from dmp_common import (
-    encoded_split,
-    fitted,
-    mean_and_spread,
-    mean_class_percent,
-    print_header,
-    print_row,
-)
+from dmp_common import encoded_split, fitted, mean_class_percent
+from printing import mean_and_spread, print_header, print_row
 
 from depthscene import config
 from depthscene.contracts import Method

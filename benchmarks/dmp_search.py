@@ -16,7 +16,7 @@ import sys
 import time
 from tempfile import TemporaryDirectory
 
-from dmp_common import print_header, print_row
+from printing import print_header, print_row
 
 COUNTS = list(range(1, 13))
 CORES = len(os.sched_getaffinity(0))

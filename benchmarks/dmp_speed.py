@@ -28,7 +28,8 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 import torch
-from dmp_common import fitted, mean_class_percent, print_header, print_row
+from dmp_common import fitted, mean_class_percent
+from printing import print_header, print_row
 
 from depthscene import config
 from depthscene.contracts import Batch

@@ -7,14 +7,8 @@ Every cell is the dmp-paper recipe with four groups, and C chosen on the trainin
 
 import argparse
 
-from dmp_common import (
-    encoded_split,
-    fitted,
-    mean_and_spread,
-    mean_class_percent,
-    print_header,
-    print_row,
-)
+from dmp_common import encoded_split, fitted, mean_class_percent
+from printing import mean_and_spread, print_header, print_row
 
 from depthscene import config
 from depthscene.data.dataset import Dataset

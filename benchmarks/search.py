@@ -12,7 +12,7 @@ import time
 from tempfile import TemporaryDirectory
 
 import torch
-from dmp_common import print_header, print_row
+from printing import print_header, print_row
 
 import depthscene
 from depthscene import config

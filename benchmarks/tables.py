@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from dmp_common import mean_and_spread, print_header, print_row
+from printing import mean_and_spread, print_header, print_row
 
 from depthscene import config
 from depthscene.contracts import World
