@@ -84,13 +84,13 @@ def compare_runs(runs: Sequence[Run], scored: Sequence[Predictions], split: str)
 
 
 def _differing(settings: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    """Between two methods, only the settings that both have."""
-    values = {
-        path: [each[path] for each in settings]
-        for path in settings[0]
-        if all(path in each for each in settings) and not path.startswith(NOT_OF_THE_MODEL)
-    }
-    return {path: each for path, each in values.items() if each.count(each[0]) < len(each)}
+    """A run whose method lacks a setting shows None, which does not count as a difference."""
+    differing = {}
+    for path in dict.fromkeys(path for each in settings for path in each):
+        held = [each[path] for each in settings if path in each]
+        if held.count(held[0]) < len(held) and not path.startswith(NOT_OF_THE_MODEL):
+            differing[path] = [each.get(path) for each in settings]
+    return differing
 
 
 def _accuracy(name: str, predictions: Predictions) -> Accuracy:
