@@ -35,7 +35,12 @@ def build_backbone(name: str, side: int, weights: str) -> Any:
     """A network with `forward_features`, for square images of the given side."""
     if weights == "random":
         return BUILT_IN[name]() if name in BUILT_IN else _from_timm(name, side)
-    return copy.deepcopy(_pretrained(name, side, weights, weights_version(weights)))
+    return copy.deepcopy(shared_backbone(name, side, weights))
+
+
+def shared_backbone(name: str, side: int, weights: str) -> nn.Module:
+    """This process's one loaded copy, which must not be changed."""
+    return _pretrained(name, side, weights, weights_version(weights))
 
 
 def weights_version(weights: str) -> str:

@@ -11,7 +11,7 @@ import torch
 from depthscene.contracts import Batch, DataFacts, Method, Panel, Shard, World
 from depthscene.errors import UserError
 from depthscene.frames import Frame
-from depthscene.methods.acm.backbones import build_backbone, weights_version
+from depthscene.methods.acm.backbones import shared_backbone, weights_version
 from depthscene.methods.acm.encoder import AcmEncoder, cached_nodes
 from depthscene.methods.acm.graph import ROLE_NAMES, roles
 from depthscene.methods.acm.learner import AcmLearner
@@ -53,7 +53,7 @@ class Acm(AcmSettings, Method):
 
     def fetch(self) -> None:
         if self.weights != "random":
-            build_backbone(self.backbone, self.crop_size, self.weights)
+            shared_backbone(self.backbone, self.crop_size, self.weights)
 
     def encoding(self) -> dict[str, Any]:
         images = {"name", "modalities", "depth_input", "image_size"}
