@@ -5,9 +5,13 @@ import torch
 import torch.nn.functional as F
 import torchvision
 from torch import Tensor, nn
+from torchvision.transforms import v2
 
 from depthscene.methods.acm.backbones import TinyNet
 from depthscene.methods.acm.graph import partitioned_adjacency
+from depthscene.methods.acm.trunk import IMAGENET_STATISTICS
+
+NORMALISE = v2.Compose([v2.ToDtype(torch.float32, scale=True), v2.Normalize(**IMAGENET_STATISTICS)])
 
 
 class StockStream(nn.Module):

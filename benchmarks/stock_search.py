@@ -12,15 +12,7 @@ import torch
 import torch.nn.functional as F
 from ray import tune
 from ray.tune.integration.ray_train import TuneReportCallback
-from stock_acm import StockAcm
-from torchvision.transforms import v2
-
-NORMALISE = v2.Compose(
-    [
-        v2.ToDtype(torch.float32, scale=True),
-        v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    ]
-)
+from stock_acm import NORMALISE, StockAcm
 
 
 def crop(batch: dict[str, np.ndarray], side: int, at_random: bool) -> dict[str, np.ndarray]:

@@ -10,20 +10,18 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from printing import mean_and_spread, print_header, print_row
 
 from depthscene import config
 from depthscene.contracts import World
 from depthscene.data.dataset import Dataset
-from depthscene.engine.blocks import FRAMES_AT_ONCE, join
+from depthscene.engine.blocks import BlockEncoder, Blocks, join
 from depthscene.engine.devices import local_device
 from depthscene.engine.partition import labels_and_groups
 from depthscene.engine.preflight import preflight
 from depthscene.engine.shards import ResidentShard
 from depthscene.engine.trial_fit import warm_fit
 from depthscene.numerics.metrics import class_accuracies, confusion_matrix
-from depthscene.numerics.precision import fast_precision
 from depthscene.runtime.encode import encode_experiment
 from depthscene.runtime.stages import run_stage
 
@@ -56,24 +54,18 @@ TABLES: dict[str, tuple[str, Variants]] = {
 }
 
 
-def encoded_test_split(
-    dataset: Dataset, experiment: config.Experiment, world: World
-) -> ResidentShard:
-    encoder = experiment.method.encoder(pretrained=True).eval().to(world.device)
-
-    @torch.no_grad()
-    def encode(shard: int) -> dict[str, torch.Tensor]:
-        frames, batches = dataset.read_shard(shard)[1], []
-        for start in range(0, len(frames), FRAMES_AT_ONCE):
-            prepared = encoder.prepare(frames[start : start + FRAMES_AT_ONCE], world.device)
-            with fast_precision(world.device):
-                batches.append(encoder(prepared))
-        return join(batches)
-
-    shards = dataset.shards("test")
-    blocks = run_stage(lambda: encode, shards, workers=0, title="Encoding", threads=2)
+def encoded_test_split(blocks: Blocks, world: World) -> ResidentShard:
+    dataset, encoder = blocks.dataset, BlockEncoder(blocks, blocks.method, world.device)
+    batches = run_stage(
+        lambda: lambda shard: encoder.encode(dataset.read_shard(shard)[1]),
+        dataset.shards("test"),
+        workers=0,
+        title="Encoding",
+        threads=2,
+    )
+    columns = {name: column.to(world.device) for name, column in join(batches).items()}
     rows = dataset.rows("test")
-    return ResidentShard(join(blocks), rows, *labels_and_groups(dataset, rows))
+    return ResidentShard(columns, rows, *labels_and_groups(dataset, rows))
 
 
 def confusions(
@@ -89,7 +81,7 @@ def confusions(
     }
     base = preflight(base, dataset)
     blocks = encode_experiment(base, dataset)
-    test = encoded_test_split(blocks.dataset, base, world)
+    test = encoded_test_split(blocks, world)
     for name, experiment in checked.items():
         matrices = []
         for seed in range(seeds):

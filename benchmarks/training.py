@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from PIL import Image
-from stock_acm import StockAcm
+from stock_acm import NORMALISE, StockAcm
 from torch import Tensor
 from torchvision.transforms import v2
 
@@ -28,7 +28,6 @@ from depthscene.runtime.encode import encode_training_split
 
 BATCH, CLASSES = 64, 10
 DEVICE = local_device()
-NORMALISE = v2.Compose([v2.ToDtype(torch.float32, scale=True), v2.Normalize(**IMAGENET_STATISTICS)])
 
 Epoch = Callable[[], object]
 Pairs = Iterable[tuple[Tensor, Tensor, Tensor]]

@@ -12,6 +12,9 @@ def placed(monkeypatch):
     def on(nodes, *words, **options):
         for name in ("possible_nodes", "live_nodes", "free_nodes"):
             monkeypatch.setattr(resources, name, lambda: [Node(*node) for node in nodes])
+        monkeypatch.setattr(
+            "depthscene.runtime.search.placement.possible_nodes", resources.possible_nodes
+        )
         placement = place(config.load("acm-tiny", ["data=x", *words]), 20, **options)
         each = placement.allocation
         return placement.concurrency, each.workers, each.cpus, each.gpus

@@ -37,6 +37,13 @@ def open_run(reference: Reference) -> Run:
     raise UserError(f"No run has the folder, name or MLflow id {text!r}. {suggestion(text, names)}")
 
 
+def overrides_of(data: Reference | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A verb's `data` and `settings` arguments, by dotted path."""
+    from depthscene.config import flatten
+
+    return flatten({**({"data": data} if data else {}), **(settings or {})})
+
+
 def command_line(kind: Kind, recipe: Reference, settings: Mapping[str, Any]) -> str:
     """The command that repeats a run."""
     words = ["depthscene", "train" if kind == "train" else "tune", os.fspath(recipe)]

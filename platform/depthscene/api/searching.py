@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from depthscene.results import Training
 
 if TYPE_CHECKING:
-    from depthscene.config import Experiment
     from depthscene.data.dataset import Dataset
     from depthscene.engine.runs import Run
 
@@ -46,13 +45,13 @@ def tune(
     `settings` are as for `train`, with the search's own, as in `{"search.trials": 40}`.
     """
     from depthscene import config
-    from depthscene.api.lifecycle import command_line, recipe_name
+    from depthscene.api.lifecycle import command_line, overrides_of, recipe_name
     from depthscene.data.dataset import Dataset
     from depthscene.engine.runs import Run
     from depthscene.engine.space import with_checked_space
     from depthscene.runtime.search.drive import check_search_resources
 
-    overrides = config.flatten({**({"data": data} if data else {}), **(settings or {})})
+    overrides = overrides_of(data, settings)
     experiment = config.load(recipe, overrides)
     if "refit" not in experiment.validation.model_fields_set:
         experiment = config.with_settings(experiment, {"validation.refit": True})
@@ -104,11 +103,11 @@ def trainable(
     The data is encoded before this returns.
     """
     from depthscene import config
+    from depthscene.api.lifecycle import overrides_of
     from depthscene.data.dataset import Dataset
     from depthscene.engine.preflight import preflight
     from depthscene.runtime.search.trainable import reporting_trainable
 
-    overrides = {**({"data": data} if data else {}), **(settings or {})}
-    experiment: Experiment = config.load(recipe, overrides)
+    experiment = config.load(recipe, overrides_of(data, settings))
     dataset = Dataset.open(experiment.data)
     return reporting_trainable(preflight(experiment, dataset), dataset)

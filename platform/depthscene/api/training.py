@@ -17,12 +17,18 @@ def train(
     `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`.
     """
     from depthscene import config
-    from depthscene.api.lifecycle import command_line, recipe_name, supervised, training_result
+    from depthscene.api.lifecycle import (
+        command_line,
+        overrides_of,
+        recipe_name,
+        supervised,
+        training_result,
+    )
     from depthscene.data.dataset import Dataset
     from depthscene.engine.runs import Run
     from depthscene.runtime.train import checked, complete_training
 
-    overrides = config.flatten({**({"data": data} if data else {}), **(settings or {})})
+    overrides = overrides_of(data, settings)
     experiment = config.load(recipe, overrides)
     dataset = Dataset.open(experiment.data)
     experiment = checked(experiment, dataset)

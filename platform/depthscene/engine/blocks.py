@@ -86,18 +86,20 @@ class BlockEncoder:
         # No thread may launch kernels while another records a CUDA graph.
         self.turn = threading.Lock() if device.type == "cuda" else nullcontext()
 
-    @torch.no_grad()
     def __call__(self, shard: int) -> None:
         rows, frames = self.blocks.dataset.read_shard(shard, TRAIN)
-        starts = range(0, len(frames), FRAMES_AT_ONCE)
-        with self.turn:
-            batches = [self.encode(frames[start : start + FRAMES_AT_ONCE]) for start in starts]
-            self.blocks.write(shard, join(batches) | {"row": torch.tensor(rows)})
+        self.blocks.write(shard, self.encode(frames) | {"row": torch.tensor(rows)})
 
+    @torch.no_grad()
     def encode(self, frames: Sequence[Frame]) -> Batch:
-        prepared = self.encoder.prepare(frames, self.device)
-        with fast_precision(self.device):
-            return self.encoder(prepared)
+        """The result is on the CPU."""
+        batches = []
+        with self.turn:
+            for start in range(0, len(frames), FRAMES_AT_ONCE):
+                prepared = self.encoder.prepare(frames[start : start + FRAMES_AT_ONCE], self.device)
+                with fast_precision(self.device):
+                    batches.append(self.encoder(prepared))
+            return {name: column.cpu() for name, column in join(batches).items()}
 
 
 @lru_cache(maxsize=1)

@@ -1,8 +1,9 @@
 """The one fit loop: validation folds side by side, then the refit, a round at a time."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -30,6 +31,14 @@ class Round:
     metrics: dict[str, float]
     predictions: Predictions | None
     """In validation, the pooled predictions on held-out groups."""
+
+    def history_entry(self) -> dict[str, Any]:
+        return {
+            "phase": self.phase,
+            "round": self.number,
+            "time": time.time(),
+            "metrics": self.metrics,
+        }
 
 
 class Fit:

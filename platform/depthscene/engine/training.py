@@ -55,8 +55,7 @@ class _Recorder:
         self.watched_rounds = set(rounds.round().tolist())
 
     def note(self, finished: Round) -> None:
-        entry = {"phase": finished.phase, "round": finished.number, "time": time.time()}
-        self.history.append(entry | {"metrics": finished.metrics})
+        self.history.append(finished.history_entry())
         self.run.write_history(self.history)
         if finished.phase == self.final_phase and finished.number in self.watched_rounds:
             self._save_attention(finished.number)

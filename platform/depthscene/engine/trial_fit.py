@@ -69,8 +69,7 @@ class TrialFit:
         trial = Trial.load(self.run, self.number)
         trial.history, saved_at = [], time.monotonic()
         for finished in validation_rounds(self.experiment, self.blocks, world):
-            entry = {"phase": finished.phase, "round": finished.number, "time": time.time()}
-            trial.history.append(entry | {"metrics": finished.metrics})
+            trial.history.append(finished.history_entry())
             if finished.last:
                 break
             if world.rank == 0 and time.monotonic() - saved_at > SECONDS_BETWEEN_WRITES:

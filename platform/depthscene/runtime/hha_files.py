@@ -1,6 +1,5 @@
 """Encodes depth files as HHA pictures, once every one of them is known to be sound."""
 
-import io
 import logging
 import threading
 from collections.abc import Callable
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from depthscene.data.colour import encode_png
 from depthscene.data.files import UPRIGHT, naming
 from depthscene.data.images import DEPTH, read_depth, read_frame, upright_camera
 from depthscene.data.pairing import image_files, match_files
@@ -129,10 +128,9 @@ def _writer(wanted_device: str) -> Callable[[_Job], Location]:
         depth, camera = job.read()
         with computing:  # torch has threads of its own
             encoded = hha(torch.from_numpy(depth)[None].to(device), torch.tensor([camera])).cpu()
-        png = io.BytesIO()
-        Image.fromarray(encoded[0].permute(1, 2, 0).numpy()).save(png, "PNG", compress_level=1)
+        png = encode_png(encoded[0].permute(1, 2, 0).numpy())
         try:
-            job.target.write_bytes(png.getvalue())
+            job.target.write_bytes(png)
         except OSError as error:
             raise UserError(f"{job.target} cannot be written: {error}") from None
         return job.target

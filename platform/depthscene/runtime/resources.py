@@ -49,11 +49,6 @@ class Allocation:
         return None
 
 
-def node_resources() -> list[Node]:
-    """The CPUs and GPUs of each node, with those that the autoscaler may add."""
-    return possible_nodes()
-
-
 def allocate(workers: int, device: str, cpus_per_worker: float | None = None) -> Allocation:
     """What workers would get with the cluster to themselves. It refuses what can never fit."""
     nodes = possible_nodes()

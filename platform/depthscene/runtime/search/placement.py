@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from depthscene.config import Experiment
 from depthscene.errors import UserError
-from depthscene.runtime.resources import LEAST_CPUS, Allocation, allocate, node_resources
+from depthscene.runtime.capacity import possible_nodes
+from depthscene.runtime.resources import LEAST_CPUS, Allocation, allocate
 
 TRIALS_A_GPU = 3
 """One trial's set-up and validation leave the GPU idle, and another's steps fill the gap."""
@@ -37,7 +38,7 @@ def place(experiment: Experiment, trials: int, *, share_gpus: bool = True) -> Pl
             raise UserError(f"search.concurrency is {wanted}. {error}") from None
         return Placement(replace(each, workers=workers), concurrency)
     cpus = asked_cpus or min(alone.cpus, MOST_CPUS_A_WORKER)
-    places = sum(min(c // cpus, g) if alone.gpus else c // cpus for c, g in node_resources())
+    places = sum(min(c // cpus, g) if alone.gpus else c // cpus for c, g in possible_nodes())
     concurrency = min(wanted or max(1, int(places // workers)), trials)
     return Placement(replace(alone, cpus=cpus), concurrency)
 
@@ -45,7 +46,7 @@ def place(experiment: Experiment, trials: int, *, share_gpus: bool = True) -> Pl
 def _on_shared_gpus(
     alone: Allocation, trials: int, wanted: int | None, asked_cpus: float | None
 ) -> Placement:
-    nodes = [(cpus, gpus) for cpus, gpus in node_resources() if gpus]
+    nodes = [(cpus, gpus) for cpus, gpus in possible_nodes() if gpus]
     gpus = int(sum(gpus for _, gpus in nodes))
     cpus_a_gpu = min(cpus / gpus for cpus, gpus in nodes)
     concurrency = min(wanted or gpus * TRIALS_A_GPU, trials)
