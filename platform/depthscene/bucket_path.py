@@ -60,6 +60,9 @@ class BucketPath(PosixPath):
     def read_bytes(self) -> bytes:
         return self.location.read_bytes()
 
+    def read_text(self, encoding: str | None = None, errors: str | None = None) -> str:
+        return self.read_bytes().decode(encoding or "utf-8", errors or "strict")
+
     def open(self, mode: str = "rb", buffering: int = -1) -> Any:  # type: ignore[override]
         """For reading bytes. Only the parts that are read are fetched."""
         file = self.location.filesystem.open_input_file(self.location.path)

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from depthscene.errors import UserError
 
@@ -16,13 +16,16 @@ log = logging.getLogger(__name__)
 
 
 def ingest(
-    source: str | os.PathLike[str],
-    dataset: str | os.PathLike[str],
-    *,
+    *paths: "str | os.PathLike[str] | Any",
+    source: Any = None,
+    dataset: str | os.PathLike[str] | None = None,
     format: str | None = None,
     depth_unit: str | float | None = None,
     intrinsics: str | Sequence[float] | None = None,
     rotate: int = 0,
+    every: float | None = None,
+    rgb_topic: str | None = None,
+    depth_topic: str | None = None,
     depth: Literal["filled", "raw"] | None = None,
     classes: str | Sequence[str] | None = None,
     seed: int | None = None,
@@ -30,25 +33,33 @@ def ingest(
     overwrite: bool = False,
     workers: int | None = None,
 ) -> "Summary":
-    """Check a manifest, class folders or a published set, and store it as a data set.
+    """Check frames, recordings or a published set, and store them as a data set.
 
-    Any fault raises UserError and writes nothing.
+    Any fault raises UserError and writes nothing. In Python a source may also be a DataFrame or a
+    list of dicts, with a manifest's columns.
 
     Parameters
     ----------
-    source
-        A manifest (CSV, TSV or Parquet), a folder of class folders, or a download.
-        A path or an s3:// address.
-    dataset
-        The folder or s3:// address to write.
+    paths
+        SOURCE... DATASET, each a path or an s3:// address. A source is a manifest, a folder of
+        class folders, a bag, a video, a download or a data set. The last is the folder to write.
     format
-        manifest, folders, nyuv2, sunrgbd, mit67 or sun397. By default the layout decides.
+        manifest, folders, huggingface, dataset, nyuv2, sunrgbd, mit67 or sun397. By default the
+        layout decides.
     depth_unit
         mm, cm, m or a number of units per metre.
     intrinsics
-        fx,fy,cx,cy in pixels at the colour image's size, for frames that have none of their own.
+        fx,fy,cx,cy in pixels at the colour image's size, or a camera file, for frames that have
+        none of their own.
     rotate
         Turn every frame clockwise by 90, 180 or 270 degrees, for a camera that was not upright.
+    every
+        Keep a recording's frames this many seconds apart, or with 0 all of them. By default those
+        that differ are kept.
+    rgb_topic
+        A bag's colour topic, where it has several.
+    depth_topic
+        A bag's depth topic, where it has several, or none for colour alone.
     depth
         For nyuv2 and sunrgbd: the in-painted depth (the default), or the sensor's with its holes.
     classes
@@ -64,19 +75,28 @@ def ingest(
     """
     from depthscene.bucket_path import readable_path
     from depthscene.data.sources.base import Choices
+    from depthscene.data.sources.rows import is_table
     from depthscene.runtime.stages import ingest as runtime
     from depthscene.storage import Location
 
+    given = [each for each in (source, *paths, dataset) if each is not None]
+    if len(given) < 2 or not isinstance(given[-1], str | os.PathLike):
+        raise UserError("Give one source or more, and then the data set to write.")
+    sources = [
+        each if is_table(each) else readable_path(each).absolute()
+        for part in given[:-1]
+        for each in (part if isinstance(part, list | tuple) and not is_table(part) else [part])
+    ]
     if isinstance(classes, str):
         classes = [name.strip() for name in classes.split(",") if name.strip()]
     written = runtime.ingest(
-        readable_path(source).absolute(),
-        Location.of(dataset),
+        sources,
+        Location.of(given[-1]),
         format=format,
         depth_unit=depth_unit,
         intrinsics=intrinsics,
         rotate=rotate,
-        choices=Choices(depth, tuple(classes or ()), seed),
+        choices=Choices(depth, tuple(classes or ()), seed, every, rgb_topic, depth_topic),
         skip_bad=skip_bad,
         overwrite=overwrite,
         workers=workers,

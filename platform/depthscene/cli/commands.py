@@ -134,6 +134,8 @@ def command(verb: Callable, printers: dict[str, Printer]) -> Callable:
         printers["".join(chosen)](verb(*arguments, **options))
 
     parameters = list(map(_typed_in_words, signature(verb).parameters.values()))
+    if verb is depthscene.ingest:  # these two are Python's names for its positional arguments
+        parameters = [each for each in parameters if each.name not in ("source", "dataset")]
     for flag in flags:
         switch = Annotated[bool, cyclopts.Parameter(help=f"Print {flag.upper()}.")]
         parameters.append(Parameter(flag, Parameter.KEYWORD_ONLY, default=False, annotation=switch))

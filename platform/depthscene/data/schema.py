@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -76,6 +76,15 @@ class Record:
     thumbnail: bytes
 
 
+class StoredFrame(NamedTuple):
+    """Where a frame lies in a data set, and what its index says of it."""
+
+    shard: Location
+    place: int
+    rgb_digest: bytes
+    thumbnail: bytes | None
+
+
 def frame_table(records: Sequence[Record]) -> pa.Table:
     rows = []
     for record in records:
@@ -90,11 +99,19 @@ def frame_table(records: Sequence[Record]) -> pa.Table:
 
 
 def decode_frame(row: dict[str, Any]) -> Frame:
-    depth = None
-    if row["depth"] is not None:
-        values = _unpack(row["depth"], np.dtype(row["depth_type"])).reshape(-1, row["depth_width"])
-        depth = DepthMap(values, row["depth_units_per_metre"]).metres
-    return Frame(decode_colour(row["rgb"])[0], depth, Intrinsics(*row["intrinsics"]))
+    depth = stored_depth(row)
+    return Frame(
+        decode_colour(row["rgb"])[0],
+        depth.metres if depth else None,
+        Intrinsics(*row["intrinsics"]),
+    )
+
+
+def stored_depth(row: dict[str, Any]) -> DepthMap | None:
+    if row["depth"] is None:
+        return None
+    values = _unpack(row["depth"], np.dtype(row["depth_type"])).reshape(-1, row["depth_width"])
+    return DepthMap(values, row["depth_units_per_metre"])
 
 
 def _pack(values: NDArray[Any]) -> bytes:

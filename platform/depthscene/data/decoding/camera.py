@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -13,6 +13,39 @@ from depthscene.frames import Intrinsics
 
 IntrinsicsLike = str | Sequence[float]
 FIELD_OF_VIEW_DEGREES = (2, 170)
+ASPECT_TOLERANCE = 0.05
+
+
+class Calibration(Intrinsics):
+    """Intrinsics from a camera file or a bag, which may say what size of image they are for."""
+
+    shape: tuple[int, int] | None = None
+
+    @classmethod
+    def sized(cls, camera: Sequence[float], shape: tuple[int, int] | None) -> Self:
+        calibration = cls(*camera)
+        calibration.shape = shape
+        return calibration
+
+    @classmethod
+    def of_opencv(cls, camera: Sequence[float], shape: tuple[int, int] | None) -> Self:
+        """OpenCV, ROS and Open3D count pixels from 0."""
+        fx, fy, cx, cy = camera
+        return cls.sized((fx, fy, cx + 1, cy + 1), shape)
+
+    def at(self, shape: tuple[int, int]) -> Intrinsics:
+        if self.shape is None or self.shape == shape:
+            return Intrinsics(*self)
+        if not same_aspect(self.shape, shape):
+            raise BadFileError(
+                f"is {shape[1]}x{shape[0]}, and its camera was calibrated at "
+                f"{self.shape[1]}x{self.shape[0]}, which is another shape. Calibrate it at this one."
+            )
+        return Intrinsics(*self).resized(self.shape, shape)
+
+
+def same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    return abs(math.log(first[1] * second[0] / (first[0] * second[1]))) <= ASPECT_TOLERANCE
 
 
 class Turn(NamedTuple):
@@ -61,8 +94,8 @@ def parse_rotation(degrees: int) -> Turn:
 
 def parse_intrinsics(given: IntrinsicsLike | None) -> Intrinsics | None:
     """Read `fx,fy,cx,cy`, as text or as four numbers."""
-    if given is None:
-        return None
+    if given is None or isinstance(given, Calibration):
+        return given
     try:
         parts = re.split(r"[,;\s]+", given.strip("[]() ")) if isinstance(given, str) else given
         camera = Intrinsics(*map(float, parts))

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from depthscene.data.decoding.camera import TURNS
-from depthscene.data.decoding.files import BadFileError, holds_measurements, opened, orientation_of
+from depthscene.data.decoding.files import (
+    UPRIGHT,
+    BadFileError,
+    holds_measurements,
+    opened,
+    orientation_of,
+)
 
 PREVIEW_SIDE = 56
 
@@ -37,6 +43,8 @@ def decode_colour(content: bytes) -> tuple[NDArray[np.uint8], int]:
         if image.format == "PNG":
             image.load()  # its orientation may follow its pixels
         orientation = orientation_of(image)
+        if image.format == "HEIF":  # its decoder turns the pixels, and resets the tag
+            orientation = image.info.get("original_orientation") or orientation
         if isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB":
             # The same pixels in half the time. Where OpenCV fails, Pillow goes on to say why.
             flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
@@ -48,8 +56,10 @@ def decode_colour(content: bytes) -> tuple[NDArray[np.uint8], int]:
         return np.array(image if image.mode == "RGB" else image.convert("RGB")), orientation
 
 
-def examine_colour(content: bytes) -> ColourFacts:
-    """Find every fault that decoding would, at less cost."""
+def examine_colour(content: bytes | NDArray[np.uint8], orientation: int = UPRIGHT) -> ColourFacts:
+    """Find every fault that decoding would, at less cost. `orientation` is for RGB pixels."""
+    if not isinstance(content, bytes):
+        return _of_pixels(np.ascontiguousarray(TURNS[orientation].pixels(content)), orientation)
     with opened(content) as image:
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             orientation = orientation_of(image)
@@ -58,7 +68,10 @@ def examine_colour(content: bytes) -> ColourFacts:
             image.draft("RGB", (PREVIEW_SIDE, PREVIEW_SIDE))
             preview = TURNS[orientation].pixels(np.asarray(image.convert("RGB")))
             return ColourFacts(shape, orientation, hashlib.sha256(content).digest(), preview)
-    pixels, orientation = decode_colour(content)
+    return _of_pixels(*decode_colour(content))
+
+
+def _of_pixels(pixels: NDArray[np.uint8], orientation: int) -> ColourFacts:
     return ColourFacts(pixels.shape[:2], orientation, hashlib.sha256(pixels.data).digest(), pixels)
 
 

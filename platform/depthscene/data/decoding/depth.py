@@ -1,9 +1,9 @@
 """Decodes depth maps without loss, and checks their unit."""
 
-import io
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -11,15 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps, JpegImagePlugin
 
-from depthscene.data.decoding.camera import TURNS
+from depthscene.data.decoding.arrays import read_array
+from depthscene.data.decoding.camera import TURNS, same_aspect
 from depthscene.data.decoding.files import (
     UPRIGHT,
     BadFileError,
+    File,
     check_size,
     holds_measurements,
     opened,
     orientation_of,
+    read_content,
 )
+from depthscene.data.decoding.raw_depth import read_raw
 from depthscene.errors import UserError
 from depthscene.frames import FARTHEST_METRES
 
@@ -32,7 +36,6 @@ FRAME_MEDIAN_METRES = (0.1, 25.0)
 LIVE_MEDIAN_METRES = (0.01, FARTHEST_METRES)
 """A live camera may face an obstacle or the horizon. Beyond these only the unit can be wrong."""
 DATASET_MEDIAN_METRES = (0.3, 20.0)
-ASPECT_TOLERANCE = 0.05
 _MEDIAN_SAMPLES = 4096
 _PAIRS_ACROSS = 48
 _READ_BY_OPENCV = {("PNG", "I;16"), ("PPM", "I")}
@@ -118,9 +121,16 @@ def parse_depth_unit(unit: DepthUnit | None) -> float:
     return units
 
 
+def read_depth_file(file: File, units_per_metre: float) -> DepthMap:
+    if not isinstance(file, bytes) and str(file).lower().endswith(".raw"):
+        path = file if isinstance(file, Path) else Path(file)
+        return depth_from_array(read_raw(path), units_per_metre)
+    return decode_depth(read_content(file), units_per_metre)
+
+
 def decode_depth(content: bytes, units_per_metre: float) -> DepthMap:
-    if content.startswith(np.lib.format.MAGIC_PREFIX):
-        return depth_from_array(_read_npy(content), units_per_metre)
+    if (array := read_array(content)) is not None:
+        return depth_from_array(array, units_per_metre)
     with opened(content) as image:
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             raise BadFileError(f"is a JPEG, which is 8-bit and lossy, so not depth. {_WANTED}")
@@ -139,19 +149,6 @@ def decode_depth(content: bytes, units_per_metre: float) -> DepthMap:
             raise BadFileError(f"is {kind}, so it is a picture of depth, not depth. {_WANTED}")
         ImageOps.exif_transpose(image, in_place=True)
         return depth_from_array(np.asarray(image), units_per_metre, upright)
-
-
-def _read_npy(content: bytes) -> NDArray[Any]:
-    npy, file = np.lib.format, io.BytesIO(content)
-    try:
-        first = npy.read_magic(file) == (1, 0)
-        shape, _, _ = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-        check_size(math.prod(shape[:1]), math.prod(shape[1:]))
-        return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
-    except BadFileError:
-        raise
-    except Exception as error:  # the header is parsed as Python, which fails in many ways
-        raise BadFileError(f"is truncated, damaged or not an array of numbers ({error}).") from None
 
 
 def depth_from_array(
@@ -188,11 +185,7 @@ def _is_grey(array: NDArray[Any]) -> bool:
 
 def registered(depth: DepthMap, colour_shape: tuple[int, int], orientation: int) -> DepthMap:
     """The depth map, turned with its colour image, once it is seen to show the same view."""
-
-    def fits(shape: tuple[int, ...]) -> bool:
-        ratio = (shape[1] / shape[0]) / (colour_shape[1] / colour_shape[0])
-        return abs(math.log(ratio)) <= ASPECT_TOLERANCE
-
+    fits = partial(same_aspect, colour_shape)
     turn, stored = TURNS[orientation], depth.values.shape
     if orientation != UPRIGHT and not depth.upright and fits(turn.shape(stored)):
         return DepthMap(turn.pixels(depth.values), depth.units_per_metre, upright=True)

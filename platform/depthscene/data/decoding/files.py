@@ -7,23 +7,25 @@ import stat
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from depthscene.errors import UserError, without_secrets
+from depthscene.errors import UserError, missing_extra, without_secrets
 from depthscene.s3 import raise_if_outage
 
 MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 1 << 30
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "PPM", "AVIF")
 UPRIGHT = 1
+HEIC = rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)"
 UNREAD_FORMATS = {
     rb"PK\x03\x04": "a ZIP archive, such as NumPy's .npz",
     rb"\x89HDF": "an HDF5 file",
     rb"MATLAB": "a MATLAB file",
     rb"v/1\x01": "an OpenEXR image",
-    rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": "a HEIC image",
     rb"....ftyp|RIFF....AVI |\x1aE\xdf\xa3": "a video",
     rb"#ROSBAG|\x89MCAP|SQLite format": "a recording or database",
     rb"PF\s": "a three-channel PFM image",
@@ -33,7 +35,7 @@ UNREAD_FORMATS = {
     rb"(\xef\xbb\xbf)?[\t-\r -~]+\Z": "text, such as CSV",
 }
 """By how a file begins. These are sound, and must not be called damaged."""
-READ_FORMATS = rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP|P[1-6f]\s"
+READ_FORMATS = rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF....WEBP|P[1-6f]\s|" + HEIC
 
 File = str | os.PathLike[str] | bytes
 """A path, or a file's content."""
@@ -77,6 +79,13 @@ def read_content(file: File, limit: int = MAX_FILE_BYTES) -> bytes:
     return file
 
 
+def media_library(module: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise missing_extra(purpose, "media") from None
+
+
 def check_size(height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise BadFileError(
@@ -89,8 +98,12 @@ def check_size(height: int, width: int) -> None:
 @contextmanager
 def opened(content: bytes) -> Iterator[Image.Image]:
     """The image, known by its content and not yet decoded. Decode it inside the block."""
+    formats: tuple[str, ...] = FORMATS
+    if re.match(HEIC, content, re.DOTALL):
+        media_library("pillow_heif", "A HEIC image").register_heif_opener()
+        formats += ("HEIF",)
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        image = Image.open(io.BytesIO(content), formats=formats)
         check_size(image.height, image.width)
         yield image
     except Image.DecompressionBombError:
@@ -109,8 +122,8 @@ def _what_it_is(start: bytes) -> str:
     kinds = (kind for mark, kind in UNREAD_FORMATS.items() if re.match(mark, start, re.DOTALL))
     return (
         f"is {next(kinds, 'raw values with no header, or an unknown format')}, and not an image "
-        "that can be read. Save colour as PNG or JPEG, and depth as 16-bit PNG, .npy, or "
-        "one channel of float32 in a TIFF or PFM."
+        "that can be read. Save colour as PNG or JPEG, and depth as 16-bit PNG, NumPy, HDF5, "
+        "EXR, or one channel of float32 in a TIFF or PFM."
     )
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from depthscene.data.decoding.camera import (
     TURNS,
+    Calibration,
     IntrinsicsLike,
     check_camera,
     parse_intrinsics,
@@ -18,9 +19,9 @@ from depthscene.data.decoding.depth import (
     DepthMap,
     DepthUnit,
     check_scale,
-    decode_depth,
     depth_from_array,
     parse_depth_unit,
+    read_depth_file,
     registered,
 )
 from depthscene.data.decoding.files import (
@@ -56,14 +57,14 @@ def read_frame(
     if depth is None:
         return Frame(pixels, None, camera)
     with naming(depth, DEPTH):
-        decoded = decode_depth(read_content(depth), parse_depth_unit(depth_unit))
+        decoded = read_depth_file(depth, parse_depth_unit(depth_unit))
         return Frame(pixels, paired_depth(decoded, shape, orientation, limits).metres, camera)
 
 
 def read_depth(source: File, depth_unit: DepthUnit | None) -> NDArray[np.float32]:
     """A depth map alone, in metres, with 0 at holes."""
     with naming(source, DEPTH):
-        depth = decode_depth(read_content(source), parse_depth_unit(depth_unit))
+        depth = read_depth_file(source, parse_depth_unit(depth_unit))
         return paired_depth(depth, depth.values.shape[:2], UPRIGHT).metres
 
 
@@ -101,6 +102,8 @@ def upright_camera(
     if stored is None:
         return Intrinsics.assumed(*shape)
     turn = TURNS[orientation]
+    if isinstance(stored, Calibration):
+        stored = stored.at(turn.shape(shape))
     check_camera(stored, *turn.shape(shape))
     return turn.camera(stored, shape)
 

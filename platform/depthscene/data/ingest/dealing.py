@@ -33,8 +33,15 @@ def join_near_copies(rows: Rows, grouped: bool, tell: Callable[[str], None]) -> 
 
 
 def deal_split(rows: Rows, seed: int, earlier: Dataset | None, tell: Callable[[str], None]) -> None:
-    """Hold out whole groups for testing. Frames that `earlier` holds stay in their splits."""
+    """Hold out whole groups for testing. Frames that `earlier` holds stay in their splits.
+
+    Rows whose split was `given` keep it, and others in their group or like them follow.
+    """
+    given = np.array([row["given"] for row in rows])
     groups, before = _numbered(rows, "group"), _earlier_splits(rows, earlier)
+    if given.any():
+        groups = joined(groups, _numbered(rows, "copy_of"))
+        before[given] = [SPLITS.index(row["split"]) for row in rows if row["given"]]
     # Where a new frame ties two splits together, training wins: a model may have seen its frames.
     of_group = np.full(len(rows), len(SPLITS))
     np.minimum.at(of_group, groups, before)
@@ -42,7 +49,8 @@ def deal_split(rows: Rows, seed: int, earlier: Dataset | None, tell: Callable[[s
     settled = np.where(new, -1, splits == SPLITS.index("test"))
     held_out = choose_test_rows(_numbered(rows, "label"), groups, seed, settled)
     splits[new] = np.where(held_out[new], SPLITS.index("test"), SPLITS.index("train"))
-    if earlier and np.mean(splits == SPLITS.index("test")) < TEST_SHARE / 4:
+    splits[given] = before[given]
+    if earlier and not given.any() and np.mean(splits == SPLITS.index("test")) < TEST_SHARE / 4:
         tell(f"Keeping the earlier splits would leave almost no test frames. {DEALT_ANEW}")
         deal_split(rows, seed, None, tell)
         return
@@ -50,10 +58,10 @@ def deal_split(rows: Rows, seed: int, earlier: Dataset | None, tell: Callable[[s
         row["split"] = SPLITS[split]
 
     tell(
-        f"The source has no split, so about {TEST_SHARE:.0%} of each class is held out for "
-        f"testing (seed {seed})."
+        f"{'A' if given.any() else 'The'} source has no split, so about {TEST_SHARE:.0%} of each "
+        f"class is held out for testing (seed {seed})."
     )
-    if kept := np.count_nonzero(before == splits):
+    if kept := np.count_nonzero((before == splits) & ~given):
         tell(f"{kept:,} frames keep the split that they had in the data set that this replaces.")
     if moved := np.count_nonzero((before < len(SPLITS)) & (before != splits)):
         tell(f"{moved:,} frames changed split, to stay with their group or their near copies.")

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from depthscene.data.layout.file_tree import folded
-from depthscene.data.sources.base import Listing
+from depthscene.data.sources.base import Entry, Listing
 
 
 def plan(listing: Listing) -> None:
-    """Give every entry one spelling of its label and group, or add to the listing's mistakes."""
+    """Give every entry one spelling of its label and group."""
     entries, notices = listing.entries, listing.notices
     labels = _one_spelling((entry.label for entry in entries), "class", notices)
     groups = _one_spelling((entry.group for entry in entries if entry.group), "group", notices)
@@ -17,12 +17,17 @@ def plan(listing: Listing) -> None:
         entry.name = storable(entry.name)
         entry.label = labels[entry.label]
         entry.group = groups[entry.group] if entry.group else None
-    if any(entry.split for entry in entries):
-        listing.mistakes += [
-            f"{entry.rgb}: has no split, though other frames do. Give all of them one, or none."
-            for entry in entries
-            if entry.split is None
-        ]
+
+
+def missing_splits(entries: list[Entry]) -> list[str]:
+    """A source gives a split to all of its frames, or to none."""
+    if not any(entry.split for entry in entries):
+        return []
+    return [
+        f"{entry.rgb}: has no split, though other frames do. Give all of them one, or none."
+        for entry in entries
+        if entry.split is None
+    ]
 
 
 def storable(name: str) -> str:

@@ -12,7 +12,6 @@ MAX_FRAMES = 1_000_000
 MAX_FILES = 4 * MAX_FRAMES
 DEPTH_SUFFIXES = {".png", ".tif", ".tiff", ".pgm", ".pfm", ".npy"}
 ARRAY_SUFFIXES = DEPTH_SUFFIXES | {".exr", ".raw", ".bin", ".npz", ".h5", ".hdf5", ".mat"}
-# HEIC and EXR cannot be read. They are listed so that they are reported, not passed over.
 IMAGE_SUFFIXES = DEPTH_SUFFIXES | {".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".webp", ".bmp"}
 IMAGE_SUFFIXES |= {".ppm", ".avif", ".heic", ".heif", ".exr"}
 

@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.layout.file_roles import SortedFile, View, sort_files
-from depthscene.data.layout.file_tree import IMAGE_SUFFIXES
+from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, IMAGE_SUFFIXES, all_files
 from depthscene.data.layout.role_words import read_name
+from depthscene.data.layout.sequences import Scene, Timed, timed_sequences
+from depthscene.data.layout.stamps import listed_stamps
 from depthscene.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -26,11 +29,20 @@ class Pairing:
     ignored: list[Path] = field(default_factory=list)
     ignored_depth: list[Path] = field(default_factory=list)
     """Those of `ignored` that the user may have meant as depth."""
+    timed: list[Timed] = field(default_factory=list)
+    """The recordings among `pairs` whose files carry timestamps."""
+    scenes: dict[Path, Scene] = field(default_factory=dict)
+    """The folders that name each colour image's class and room."""
 
 
-def match_files(rgb_folder: Path, depth_folder: Path | None = None) -> Pairing:
-    """Pair the files of two folders, or of one that holds both kinds or only colour."""
-    files = _under(rgb_folder)
+def match_files(
+    rgb_folder: Path, depth_folder: Path | None = None, among: list[Path] | None = None
+) -> Pairing:
+    """Pair the files of two folders, or of one that holds both kinds or only colour.
+
+    `among` limits the first folder to some of its files, which are relative to it.
+    """
+    files = _under(rgb_folder, among)
     if depth_folder is not None and depth_folder.resolve() != rgb_folder.resolve():
         given = [_as_depth(file) for file in _under(depth_folder)]
         if not any(file.role == "depth" for file in given):
@@ -42,8 +54,35 @@ def match_files(rgb_folder: Path, depth_folder: Path | None = None) -> Pairing:
     colours = [file for file in files if file.role == "colour"]
     colours = _best_ranked(colours, aligned=not to_colour) if depths else colours
 
-    pairing = _paired(colours, depths) if depths else Pairing([(f.path, None) for f in colours])
-    used = {file.path for file in (*colours, *depths)}
+    lists = listed_stamps(file.path for file in files if file.role == "other")
+    listed = {file: stamp for stamps in lists.values() for file, stamp in stamps.items()}
+    timed = list(timed_sequences(colours, depths, listed))
+    by_time = {file for each in timed for file in (*each.colours, *each.depths)}
+    with_lists = {file.view[0] for file in colours if file.path in by_time and file.path in listed}
+    named = [
+        [file for file in side if file.path not in by_time and file.view[0] not in with_lists]
+        for side in (colours, depths)
+    ]
+    pairing = _paired(*named) if depths else Pairing([(file.path, None) for file in named[0]])
+    pairing.scenes = {file.path: file.view[0] for file in colours}
+    for each in timed:
+        try:
+            with naming(next(iter(each.colours)).parent, ""):
+                each.pair()
+        except BadFileError as fault:
+            pairing.mistakes.append(str(fault))
+        else:
+            pairing.timed.append(each)
+            pairing.pairs += each.pairs
+    present = {file.path for file in files}
+    pairing.problems += [
+        f"{f}: is listed, but missing." for f in listed if f not in present and by_time
+    ]
+    used = {
+        *by_time,
+        *(file.path for side in named for file in side),
+        *(lists if with_lists else ()),
+    }
     pairing.ignored = [file.path for file in files if file.path not in used]
     pairing.ignored_depth = [f.path for f in files if f.perhaps_depth and f.path not in used]
     return pairing
@@ -54,9 +93,9 @@ def pair_files(
 ) -> list[tuple[Path, Path | None]]:
     """As `match_files`, but any file without its one partner is an error."""
     pairing = match_files(rgb_folder, depth_folder)
-    if pairing.problems:
+    if pairing.problems or pairing.mistakes:
         heading = "Colour and depth files pair by name, as 01.jpg and 01_depth.png. These do not:"
-        raise UserError("\n  ".join([heading, *pairing.problems]))
+        raise UserError("\n  ".join([heading, *pairing.problems, *pairing.mistakes]))
     for notice in describe_ignored(pairing.ignored):
         log.warning(notice)
     if not pairing.pairs:
@@ -77,13 +116,16 @@ def describe_ignored(files: Iterable[Path]) -> list[str]:
     ]
 
 
-def _under(folder: Path) -> list[SortedFile]:
-    return [replace(file, path=folder / file.path) for file in sort_files(folder)]
+def _under(folder: Path, among: list[Path] | None = None) -> list[SortedFile]:
+    files = sort_files(folder, all_files(folder) if among is None else among)
+    return [replace(file, path=folder / file.path) for file in files]
 
 
 def _as_depth(file: SortedFile) -> SortedFile:
     """In a folder that is given as depth, an 8-bit picture has to be reported."""
-    if file.role == "companion" or (file.role == "other" and file.path.suffix.lower() != ".npy"):
+    if file.role == "companion" or (
+        file.role == "other" and file.path.suffix.lower() not in ARRAY_SUFFIXES
+    ):
         return file
     return replace(file, role="depth")
 

@@ -14,10 +14,11 @@ _VOCABULARY = {
     "depth": r"depths?",
     "colour": r"rgbs?|colou?rs?",
     "image": r"images?|imgs?",
-    "unaligned": r"raw|no[nt]|un(?:aligned|registered)|orig(?:inal)?",
+    "unaligned": r"raw|no[nt]|un(?:aligned|registered)|orig(?:inal)?"
+    r"|highres",  # ARKitScenes' laser scan, where lowres_depth is the device's own
     "aligned": r"align(?:ed)?|reg(?:istered)?|transformed|warped",
     "to": r"to|in",
-    "filler": r"maps?|frames?|data|files?|paths?|names?|png|npy|bit|mm|rect|filled|bfx",
+    "filler": r"maps?|frames?|data|files?|paths?|names?|png|npy|bit|mm|rect|filled|bfx|lowres",
 }
 _KNOWN = re.compile("|".join(f"(?P<{kind}>{words})" for kind, words in _VOCABULARY.items()))
 _COMPOUND = re.compile(f"(?:{'|'.join(_VOCABULARY.values())}){{1,6}}")

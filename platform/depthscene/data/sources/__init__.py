@@ -3,16 +3,28 @@
 from pathlib import Path
 
 from depthscene.data.layout.file_tree import is_hidden
-from depthscene.data.sources import folders, manifest, mit67, nyuv2, sun397, sunrgbd
+from depthscene.data.sources import (
+    folders,
+    hugging_face,
+    manifest,
+    mit67,
+    nyuv2,
+    stored,
+    sun397,
+    sunrgbd,
+)
 from depthscene.data.sources.base import Choices, Source
+from depthscene.data.sources.captures import is_recording_file
 from depthscene.errors import UserError, suggestion
 
 SOURCES: dict[str, Source] = {
+    "dataset": stored,
     "nyuv2": nyuv2,
     "sunrgbd": sunrgbd,
     "mit67": mit67,
     "sun397": sun397,
     "manifest": manifest,
+    "huggingface": hugging_face,
     "folders": folders,
 }
 """In the order in which they are tried."""
@@ -32,23 +44,29 @@ def unwrapped(path: Path) -> Path:
     return path
 
 
-def choose_format(path: Path, asked: str | None, choices: Choices) -> str:
+def choose_format(path: Path, asked: str | None) -> str:
     if asked is not None and asked not in SOURCES:
         raise UserError(
             f"The format {asked!r} is unknown. {suggestion(asked, SOURCES)} "
             f"The formats are: {', '.join(SOURCES)}."
         )
     if not (path.is_file() or path.is_dir()):
-        raise UserError(f"The source {path} does not exist. Give a manifest or a folder.")
+        raise UserError(
+            f"The source {path} does not exist. Give a manifest, a recording or a folder."
+        )
     name = asked or next(name for name, source in SOURCES.items() if source.recognises(path))
-    if path.is_file() and name not in ("manifest", "nyuv2"):
+    if path.is_file() and name not in ("manifest", "nyuv2") and not is_recording_file(path):
         raise UserError(f"The source {path} is a file, and the {name} format is a folder.")
-    if choices.depth is not None and name not in ("nyuv2", "sunrgbd"):
+    return name
+
+
+def check_choices(formats: list[str], choices: Choices) -> None:
+    name = " and ".join(dict.fromkeys(formats))
+    if choices.depth is not None and not {"nyuv2", "sunrgbd"} & set(formats):
         raise UserError(f"--depth applies to nyuv2 and sunrgbd, and this source is {name}.")
     if choices.depth not in (None, "filled", "raw"):
         raise UserError(f"--depth is filled or raw, not {choices.depth!r}.")
-    if choices.classes and name != "sun397":
+    if choices.classes and "sun397" not in formats:
         raise UserError(f"--classes applies to sun397, and this source is {name}.")
     if (choices.seed or 0) < 0:
         raise UserError(f"--seed is {choices.seed}, and cannot be negative.")
-    return name

@@ -12,6 +12,15 @@ from depthscene.data.splits import SPLIT_NAMES
 
 REQUIRED, CAMERA = ("rgb", "label"), ("fx", "fy", "cx", "cy")
 COLUMNS = (*REQUIRED, "depth", "split", "group", *CAMERA)
+HEADINGS = (
+    (
+        *("rgb", "file_name", "rgb_file_name", "color_file_name", "image_file_name"),
+        *("recording", "bag", "video", "path", "file", "source"),
+    ),
+    ("label",),
+)
+"""What each of REQUIRED may be called, in the order of preference."""
+SPAN_WORDS = {"start": "start|begin|from", "end": "end|stop|to|until"}
 BOOLEANS = {"0", "1", "true", "false", "yes", "no"}
 SPLIT_WORDS = ("split", "splits", "set", "subset", "partition")
 GROUP_WORDS = (
@@ -25,10 +34,14 @@ Cells = dict[str, Sequence[str]]
 """Each column's cells, by its heading."""
 
 
-def choose_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> dict[str, str]:
+def choose_columns(
+    header: Sequence[str], columns: Sequence[Sequence[str]], labelled: bool = True
+) -> dict[str, str]:
     """The heading that stands for each of COLUMNS that the table has."""
     names = list(map(folded, header))
-    needed = REQUIRED + (CAMERA if set(CAMERA) & set(names) else ())
+    if first := next((heading for heading in HEADINGS[0] if heading in names), None):
+        names[names.index(first)] = "rgb"
+    needed = REQUIRED[: 1 + labelled] + (CAMERA if set(CAMERA) & set(names) else ())
     if absent := [name for name in needed if name not in names]:
         raise BadFileError(f"has no column {', '.join(absent)}. It has: {', '.join(header)}.")
     if repeated := [name for name in COLUMNS if names.count(name) > 1]:
@@ -36,14 +49,32 @@ def choose_columns(header: Sequence[str], columns: Sequence[Sequence[str]]) -> d
     cells: Cells = {h: column for h, column in zip(header, columns, strict=True) if any(column)}
     chosen = {name: header[names.index(name)] for name in COLUMNS if name in names}
     lacking = {name for name in ("split", "group") if chosen.get(name) not in cells}
-    others = {heading: cells[heading] for heading in cells if folded(heading) not in COLUMNS}
+    others = {heading: cells[heading] for heading in cells if heading not in chosen.values()}
     chosen |= _depth_column(cells)
     if "split" in lacking:
         chosen |= _split_column(others)
+    if not labelled:
+        return chosen
     if "group" in lacking:
         chosen |= _group_column(others, columns[names.index("label")])
     _refuse_near_misses(chosen, {h: c for h, c in others.items() if h not in chosen.values()})
     return chosen
+
+
+def span_columns(header: Sequence[str]) -> dict[str, str]:
+    """Those that give a recording's start and end, such as `start`, `end_time` or `Start (s)`."""
+    found = {}
+    for name, words in SPAN_WORDS.items():
+        for heading in header:
+            core = " ".join(_words(heading))
+            if re.fullmatch(f"(t |time )?({words})( ?(time|s|secs?|seconds))*", core):
+                found[name] = heading
+            elif re.search("^(start|end|stop) | (start|end|stop)$", core):
+                raise BadFileError(
+                    f"has a column {heading!r}. Give a recording's times in seconds, as the "
+                    "columns 'start' and 'end'."
+                )
+    return found
 
 
 def may_be_depth(heading: str, column: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """A folder for each class, with or without folders for the splits and around the whole."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -7,13 +8,19 @@ from typing import NamedTuple
 
 from depthscene.data.layout.file_roles import scene_folders
 from depthscene.data.layout.file_tree import folded
-from depthscene.data.layout.pairing import describe_ignored, match_files
+from depthscene.data.layout.pairing import describe_ignored
 from depthscene.data.sources import one_hot
-from depthscene.data.sources.base import Choices, Entry, Listing
+from depthscene.data.sources.base import Choices, Listing
+from depthscene.data.sources.captures import Capture, find_captures, is_recording_file
 from depthscene.data.splits import splits_of_folders
 from depthscene.errors import UserError
 
 LAYOUT = "Lay it out as CLASS/image.jpg or SPLIT/CLASS/image.jpg, or give a manifest."
+NO_CLASSES = "has no class folders with images in them"
+RECORDING_AS_CLASS = (
+    "A folder that is one recording was read as a class. If its class is the folder around it, "
+    "give the folder above that as the source."
+)
 
 
 class _Place(NamedTuple):
@@ -23,50 +30,82 @@ class _Place(NamedTuple):
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir()
+    return path.is_dir() or is_recording_file(path)
 
 
-def listing(root: Path, choices: Choices) -> Listing:
-    pairing = match_files(root)
-    result = Listing([], pairing.problems, pairing.mistakes, ignored_depth=pairing.ignored_depth)
-    images = [rgb for rgb, _ in pairing.pairs] + pairing.unpaired
-    tables = [file for file in pairing.ignored if file.name == one_hot.FILE]
+def listing(path: Path, choices: Choices) -> Listing:
+    result, root = Listing([]), path if path.is_dir() else path.parent
+    found = find_captures(path, choices, result)
+    captures = {root / each.entry.name: each for each in found.captures if not each.entry.recording}
+    # One folder may hold several recordings, whose entries then share its name.
+    recordings = (each for each in found.captures if each.entry.recording)
+    captures |= {root / each.entry.name / str(n): each for n, each in enumerate(recordings)}
+    tables = [file for file in found.ignored if file.name == one_hot.FILE]
     marks = {k: v for t in tables for k, v in one_hot.read_labels(t, result.notices.append).items()}
     result.notices += describe_ignored(
-        file.relative_to(root) for file in pairing.ignored if file not in tables
+        file.relative_to(root) for file in found.ignored if file not in tables
     )
-    places = _places({rgb: scene_folders(rgb.relative_to(root)) for rgb in images})
+    unread = {file: scene_folders(file.relative_to(root)) for file in found.unread}
+    places = _places({key: capture.folders for key, capture in captures.items()} | unread)
     if marks:
         places = {
             rgb: _Place(place.split, tuple(marks[rgb]) if len(marks.get(rgb, ())) == 1 else ())
             for rgb, place in places.items()
         }
-    else:
+    elif not _is_one_class(captures, places):
         places = _without_wrappers(root, places, result)
-    if not any(place.folders for place in places.values()) and not pairing.problems:
-        splits = sorted({place.split for place in places.values() if place.split})
-        only = f", only folders for the splits ({', '.join(splits)})" if splits else ""
-        raise UserError(f"{root} has no class folders with images in them{only}. {LAYOUT}")
+    if not any(place.folders or place.split for place in places.values()):
+        return _in_the_class_around(root, found.captures, result)
+    if not any(place.folders for place in places.values()) and not result.problems:
+        splits = ", ".join(sorted({place.split for place in places.values() if place.split}))
+        raise UserError(f"{root} {NO_CLASSES}, only folders for the splits ({splits}). {LAYOUT}")
 
     has_splits = any(place.split for place in places.values())
-    for rgb, depth in pairing.pairs:
-        (split, folders), name = places[rgb], rgb.relative_to(root)
+    for key, (_, entry, is_folder) in captures.items():
+        split, folders = places[key]
         if not folders:
             cause = f"has not exactly one class in {one_hot.FILE}"
             cause = cause if marks else "lies outside the class folders"
-            result.problems.append(f"{rgb}: {cause}, so has no label.")
+            result.problems.append(f"{entry.rgb}: {cause}, so has no label.")
         elif has_splits and not split:
             result.mistakes.append(
-                f"{root / name.parts[0]}: the split {folders[0]!r} is unknown, or this class lies "
-                "beside the split folders. Use train, val or test."
+                f"{root / Path(entry.name).parts[0]}: the split {folders[0]!r} is unknown, or this "
+                "class lies beside the split folders. Use train, val or test."
             )
         else:
             # A folder inside a class is taken for one room or recording, which must not be parted.
-            group = "/".join(folders[:2]) if len(folders) > 1 else None
-            files = str(rgb), str(depth) if depth else None
-            result.entries.append(Entry(name.as_posix(), folders[0], *files, split, group))
-    result.mistakes = list(dict.fromkeys(result.mistakes))
-    result.unlisted_labels = {f for rgb in pairing.unpaired for f in places[rgb].folders[:1]}
+            own = entry.name if entry.recording else None
+            entry.group = "/".join(folders[:2]) if len(folders) > 1 else own
+            entry.label, entry.split = folders[0], split
+            result.entries.append(entry)
+            result.notices += [RECORDING_AS_CLASS] * (is_folder and len(folders) == 1)
+    result.unlisted_labels = {name for file in unread for name in places[file].folders[:1]}
+    return result
+
+
+def _is_one_class(captures: dict[Path, Capture], places: dict[Path, _Place]) -> bool:
+    """kitchen/seq1 and kitchen/seq2 are recordings of one class, and not two classes."""
+    inner = {places[key].folders[1:2] for key in captures}
+    numbered = len(inner) == 1 or all(re.search(r"\d", "".join(name)) for name in inner)
+    return numbered and all(
+        capture.entry.recording and len(places[key].folders) <= 1 + capture.is_folder
+        for key, capture in captures.items()
+    )
+
+
+def _in_the_class_around(root: Path, captures: list[Capture], result: Listing) -> Listing:
+    """Recordings with no folder between them and the source take the class of the nearest above."""
+    root = Path(os.path.normpath(root)) if ".." in root.parts else root
+    for _, entry, is_folder in captures:
+        if not entry.recording:
+            raise UserError(f"{root} {NO_CLASSES}. {LAYOUT}")
+        around = root.parent if is_folder or entry.name == "." else root
+        entry.name = (root / entry.name).relative_to(around.parent).as_posix()
+        entry.label = around.name
+        entry.group = f"{around.name}/{root.name}" if around != root else entry.name
+        result.entries.append(entry)
+    if not (captures or result.problems or result.broken or result.mistakes):
+        raise UserError(f"{root} {NO_CLASSES}. {LAYOUT}")
     return result
 
 

@@ -1,4 +1,4 @@
-"""A table with a row for each frame, as CSV, TSV or Parquet."""
+"""A table with a row for each frame or recording, as CSV, TSV or Parquet."""
 
 import os
 import re
@@ -8,17 +8,27 @@ from pathlib import Path
 from depthscene.bucket_path import BucketPath, readable_path
 from depthscene.data.decoding.camera import parse_intrinsics
 from depthscene.data.decoding.files import naming
-from depthscene.data.layout.file_tree import folded
+from depthscene.data.layout.file_tree import IMAGE_SUFFIXES, folded
 from depthscene.data.sources.base import Choices, Entry, Listing
-from depthscene.data.sources.columns import CAMERA, COLUMNS, REQUIRED, choose_columns, may_be_depth
-from depthscene.data.sources.tables import NOT_TEXT, read_rows
+from depthscene.data.sources.captures import is_recording_file
+from depthscene.data.sources.columns import (
+    CAMERA,
+    COLUMNS,
+    HEADINGS,
+    REQUIRED,
+    choose_columns,
+    may_be_depth,
+    span_columns,
+)
+from depthscene.data.sources.spans import Recordings, overlaps
+from depthscene.data.sources.tables import NOT_TEXT, Rows, read_rows
 from depthscene.data.splits import SPLIT_NAMES
 from depthscene.errors import UserError
 from depthscene.s3 import raise_if_outage
 
 
 def recognises(path: Path) -> bool:
-    return path.is_file() or _inside(path) is not None
+    return not is_recording_file(path) if path.is_file() else _inside(path) is not None
 
 
 def _inside(folder: Path) -> Path | None:
@@ -28,10 +38,16 @@ def _inside(folder: Path) -> Path | None:
 
 
 def listing(path: Path, choices: Choices) -> Listing:
-    path = _inside(path) or path
-    result, locate = Listing([]), _Locator(path.parent)
+    path, result = _inside(path) or path, Listing([])
     with naming(path, ""):
-        lines = read_rows(path, REQUIRED, result.notices.append)
+        lines = read_rows(path, HEADINGS[: 1 + choices.labelled], result.notices.append)
+    return listing_of(lines, str(path), path.parent, choices, result)
+
+
+def listing_of(lines: Rows, path: str, root: Path, choices: Choices, result: Listing) -> Listing:
+    """`path` names the table in messages, and its own paths are relative to `root`."""
+    locate, recordings = _Locator(root), Recordings(choices, result)
+    with naming(path, ""):
         header = [cell.strip() for cell in next(lines)[1]]
         rows: dict[str, list[str]] = {}
         for place, cells in lines:
@@ -42,14 +58,26 @@ def listing(path: Path, choices: Choices) -> Listing:
             elif any(cells) and list(map(folded, cells)) != list(map(folded, header)):
                 rows[place] = cells[: len(header)] + [""] * (len(header) - len(cells))
         columns = list(zip(*rows.values(), strict=True)) or [()] * len(header)
-        chosen = choose_columns(header, columns)
+        chosen = choose_columns(header, columns, choices.labelled)
+        files = columns[header.index(chosen["rgb"])]
+        if any(Path(file).suffix.lower() not in IMAGE_SUFFIXES for file in files):
+            chosen |= span_columns(header)
 
     places = {name: header.index(heading) for name, heading in chosen.items()}
     for place, cells in rows.items():
+        row = {name: cells[at] for name, at in places.items()}
         try:
-            result.entries.append(_entry({k: cells[at] for k, at in places.items()}, locate))
+            entry = _entry(row if choices.labelled else row | {"label": "-", "split": ""}, locate)
+            if recordings.named_by(entry):
+                result.unlisted_labels.add(entry.label)
+                result.entries += recordings.entries(
+                    entry, row.get("start", ""), row.get("end", "")
+                )
+            else:
+                result.entries.append(entry)
         except UserError as error:
             result.mistakes.append(f"{path}, {place}: {error}")
+    result.mistakes += overlaps(result.entries)
     result.notices += [
         f"Read the column {heading!r} as {name}."
         for name, heading in chosen.items()
@@ -60,7 +88,7 @@ def listing(path: Path, choices: Choices) -> Listing:
         for at, heading in enumerate(header)
         if at not in places.values() and (heading or any(columns[at]))
     ]
-    result.ignored_depth = [
+    result.ignored_depth = [*result.ignored_depth] + [
         f"the column {heading!r}"
         for heading, column in zip(header, columns, strict=True)
         if heading not in chosen.values() and may_be_depth(heading, column)

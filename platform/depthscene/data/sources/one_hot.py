@@ -13,7 +13,7 @@ FILE, NAME_COLUMN = "_classes.csv", "filename"
 def read_labels(table: Path, tell: Callable[[str], None]) -> dict[Path, list[str]]:
     """The classes that are marked for each image."""
     with naming(table, ""):
-        rows = (cells for _, cells in read_rows(table, [NAME_COLUMN], tell))
+        rows = (cells for _, cells in read_rows(table, [[NAME_COLUMN]], tell))
         header = [cell.strip() for cell in next(rows)]
         name = next(heading for heading in header if folded(heading) == NAME_COLUMN)
         records = [dict(zip(header, map(str.strip, cells), strict=False)) for cells in rows]

@@ -23,16 +23,18 @@ _TOO_LONG = f"has more than the limit of {MAX_FRAMES:,} rows. Divide it."
 
 Rows = Iterator[tuple[str, Sequence[str]]]
 """Where each row is, and its cells. The header comes first."""
+Required = Sequence[Sequence[str]]
+"""For each column, the headings that it may have. The first is its usual one."""
 
 
-def read_rows(path: Path, required: Sequence[str], tell: Callable[[str], None]) -> Rows:
+def read_rows(path: Path, required: Required, tell: Callable[[str], None] | None = None) -> Rows:
     """The header is the first row that has the `required` columns."""
     content = read_content(path, MAX_BYTES)
     if content.startswith(b"PAR1"):
         return _parquet_rows(content)
     # Before these it looks for a byte order mark, which spreadsheets give to UTF-16.
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    if not str(decoded.original_encoding).startswith("utf"):
+    if tell and not str(decoded.original_encoding).startswith("utf"):
         tell(
             f"{path.name} is not UTF-8, so it was read as {decoded.original_encoding}. "
             "If names look wrong, save it as CSV in UTF-8."
@@ -40,7 +42,7 @@ def read_rows(path: Path, required: Sequence[str], tell: Callable[[str], None]) 
     return _text_rows(decoded.unicode_markup or "", required)
 
 
-def _text_rows(text: str, required: Sequence[str]) -> Rows:
+def _text_rows(text: str, required: Required) -> Rows:
     if max(text.count("\n"), text.count("\r")) > MAX_FRAMES + _HEADER_SEARCH_LINES:
         raise BadFileError(_TOO_LONG)
     lines = io.StringIO(text, newline=None)
@@ -54,17 +56,17 @@ def _text_rows(text: str, required: Sequence[str]) -> Rows:
         raise BadFileError(f"line {skipped + reader.line_num} is not CSV: {error}.") from None
 
 
-def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str]:
+def _find_header(lines: list[str], required: Required) -> tuple[int, str]:
     """The first line that names the required columns, and the delimiter with which it does."""
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                if set(required) <= set(map(folded, cells)):
+                if all(set(headings) & set(map(folded, cells)) for headings in required):
                     return number, delimiter
     first = next((line.strip() for line in lines if line.strip()), "")
     raise BadFileError(
-        f"has no header with the columns {' and '.join(map(repr, required))}; it begins "
+        f"has no header with the columns {' and '.join(repr(each[0]) for each in required)}; it begins "
         f"{without_secrets(first)[:80]!r}. A manifest is a CSV or TSV in UTF-8, or Parquet."
     )
 

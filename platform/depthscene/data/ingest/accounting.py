@@ -1,0 +1,68 @@
+"""Says what became of each recording's frames, once all have been read."""
+
+from bisect import bisect_right
+from collections import Counter
+
+from depthscene.data.ingest.packing import Packed
+from depthscene.data.ingest.tasks import Part
+from depthscene.data.recordings.bags.bag import Bag
+from depthscene.data.sources.base import Choices, Listing
+from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES
+
+
+def account(
+    listing: Listing, tasks: list[list[Part]], results: list[Packed], choices: Choices
+) -> None:
+    """Mark each stored row as `grouped` and its split as `given`, and add to the listing's lines."""
+    kept: Counter[int] = Counter()
+    seen: Counter[int] = Counter()
+    for task, result in zip(tasks, results, strict=True):
+        positions = [part.position for part in task]
+        seen[id(task[0].entry)] += result.bad_frames
+        for row in (row for shard in result.shards for row in shard.rows):
+            entry = task[bisect_right(positions, row["position"]) - 1].entry
+            row["grouped"], row["given"] = bool(entry.group), bool(entry.split)
+            kept[id(entry)] += 1
+
+    entries = [entry for entry in listing.entries if entry.recording]
+    recordings = {id(entry.recording): entry.recording for entry in entries if entry.recording}
+    for entry in (entry for entry in entries if not kept[id(entry)] + seen[id(entry)]):
+        when = f" from {entry.span[0]:g} to {entry.span[1]:g} s" * (entry.span[1] < float("inf"))
+        cause = " with depth near enough in time. Check that one clock stamps both" * bool(
+            entry.depth
+        )
+        listing.mistakes.append(f"{entry.rgb}: has no colour frame{when}{cause}.")
+    if (choices.rgb_topic or choices.depth_topic) and not listing.broken:
+        if not any(isinstance(recording, Bag) for recording in recordings.values()):
+            listing.notices.append("A topic was given, but no source is a bag.")
+    if not recordings:
+        listing.notices += ["--every was given, but no source is a recording."] * bool(
+            choices.every
+        )
+        return
+    rule = "those that differ. --every 0 keeps all" if choices.every is None else ""
+    rule = f"one every {choices.every:g} s" if choices.every else rule
+    count, total = (
+        sum(kept[id(each)] for each in entries),
+        sum(r.frames for r in recordings.values()),
+    )
+    listing.notices.append(
+        f"Kept {count:,} of the {total:,} frames of {len(recordings):,} recording(s)"
+        + (f": {rule}." if rule and count < total else ".")
+    )
+    if unpaired := sum(each.unpaired for each in (*results, *recordings.values())):  # type: ignore[attr-defined]
+        listing.notices.append(
+            f"Passed over {unpaired:,} colour frames with no depth near in time."
+        )
+
+
+def assumed_intrinsics(listing: Listing, results: list[Packed]) -> int:
+    """The number of frames with depth whose camera had to be assumed, now or in an earlier ingest."""
+    earlier: int = listing.recorded.get("frames_with_assumed_intrinsics", 0)
+    if assumed := earlier + sum(result.assumed for result in results):
+        listing.notices.append(
+            f"{assumed:,} frames have no intrinsics, so a field of view of "
+            f"{ASSUMED_FIELD_OF_VIEW_DEGREES:g} degrees across the longer side is assumed. "
+            "Give --intrinsics fx,fy,cx,cy for true heights and angles."
+        )
+    return assumed

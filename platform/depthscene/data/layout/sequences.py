@@ -1,0 +1,70 @@
+"""Finds the files that carry timestamps, and pairs their colour and depth by time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from depthscene.data.decoding.files import BadFileError
+from depthscene.data.layout.clocks import Stamped, check_clocks, nearest_pairs, tolerance_for
+from depthscene.data.layout.file_roles import SortedFile
+from depthscene.data.layout.stamps import numbered, stamps_in_names
+
+Scene = tuple[str, ...]
+Streams = dict[tuple[str, ...], list[Path]]
+
+
+@dataclass
+class Timed:
+    """One recording's files."""
+
+    colours: dict[Path, int]
+    depths: dict[Path, int]
+    pairs: list[tuple[Path, Path | None]] = field(default_factory=list)
+    tolerance: int = 0
+
+    def pair(self) -> None:
+        if not self.depths:
+            self.pairs = [
+                (file, None) for file in sorted(self.colours, key=self.colours.__getitem__)
+            ]
+            return
+        colours, depths = self.colours.values(), self.depths.values()
+        check_clocks([min(depths) - min(colours), max(depths) - max(colours)])
+        self.tolerance = tolerance_for(colours, depths)
+        frames = sorted(
+            Stamped(stamp, stamp, stream is self.depths, file)
+            for stream in (self.colours, self.depths)
+            for file, stamp in stream.items()
+        )
+        self.pairs = [(c.content, d.content) for c, d in nearest_pairs(frames, self.tolerance) if d]
+        if 2 * len(self.pairs) < min(len(colours), len(depths)):
+            raise BadFileError(
+                f"has only {len(self.pairs):,} of {len(colours):,} colour frames with depth within "
+                f"{self.tolerance / 1e6:.0f} ms. Check that both were stamped by one clock."
+            )
+
+
+def timed_sequences(
+    colours: list[SortedFile], depths: list[SortedFile], listed: dict[Path, int]
+) -> Iterator[Timed]:
+    scenes: dict[Scene, tuple[Streams, Streams]] = defaultdict(lambda: ({}, {}))
+    for side, files in enumerate((colours, depths)):
+        for file in files:
+            words, number = numbered(file.path)
+            if number or file.path in listed:
+                key = () if file.path in listed else words
+                scenes[file.view[0]][side].setdefault(key, []).append(file.path)
+
+    def stamped(files: list[Path]) -> dict[Path, int]:
+        is_listed = all(file in listed for file in files)
+        stamps = [listed[file] for file in files] if is_listed else stamps_in_names(files)
+        return dict(zip(files, stamps, strict=True)) if stamps else {}
+
+    for colour_streams, depth_streams in scenes.values():
+        for words, files in colour_streams.items():
+            only = len(colour_streams) == len(depth_streams) == 1  # such as c_TIME and d_TIME
+            partners = next(iter(depth_streams.values())) if only else depth_streams.get(words, [])
+            timed = Timed(stamped(files), stamped(partners))
+            if timed.colours and (timed.depths or (not depths and len(files) > 1)):
+                yield timed

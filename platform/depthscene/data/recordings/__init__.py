@@ -1,0 +1,1 @@
+"""Frames in time: bags, videos and folders of frames."""

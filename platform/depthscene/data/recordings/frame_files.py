@@ -1,0 +1,67 @@
+"""A folder of frames as a recording."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from depthscene.data.decoding.colour import examine_colour
+from depthscene.data.decoding.depth import DepthMap, read_depth_file
+from depthscene.data.decoding.files import BadFileError, read_content
+from depthscene.data.recordings.base import Recording, Shot
+from depthscene.data.recordings.registration import Registration
+from depthscene.data.recordings.thinning import change_between
+from depthscene.frames import Intrinsics
+from depthscene.numerics.near_copies import thumbnail
+
+NEIGHBOURS_SAMPLED = 7
+MOST_CHANGE_IN_A_FRAME = 0.5
+
+
+class FramePair(NamedTuple):
+    rgb: Path
+    depth: Path | None
+    intrinsics: Intrinsics | None
+    registration: Registration | None
+
+
+@dataclass(kw_only=True)
+class FrameFolder(Recording):
+    folder: Path
+    pairs: list[tuple[float, FramePair]]
+    """With their times, in order."""
+
+    def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:
+        for time, (rgb, depth, intrinsics, registration) in self.pairs:
+            if start <= time < end:
+                yield Shot(
+                    partial(read_content, rgb),
+                    depth_reader(depth, registration),
+                    time,
+                    f"/{rgb.relative_to(self.folder).as_posix()}",
+                    intrinsics,
+                    files=(str(rgb), str(depth)),
+                )
+
+
+def depth_reader(
+    file: Path | None, registration: Registration | None
+) -> Callable[[float], DepthMap] | None:
+    if file is None:
+        return None
+    read = partial(read_depth_file, file)
+    return (lambda units: registration(read(units))) if registration else read
+
+
+def is_footage(files: Sequence[Path]) -> bool:
+    """Whether numbered images follow each other as a video's do, and are not just photographs."""
+    neighbours, alike = list(pairwise(files)), 0
+    sample = neighbours[:: max(1, len(neighbours) // NEIGHBOURS_SAMPLED)][:NEIGHBOURS_SAMPLED]
+    for pair in sample:
+        with suppress(BadFileError):  # it is reported when it is read for good
+            first, second = (thumbnail(examine_colour(read_content(f)).preview) for f in pair)
+            alike += change_between(first, second) < MOST_CHANGE_IN_A_FRAME
+    return alike > 0.7 * len(sample)

@@ -1,0 +1,91 @@
+"""Gives paired files their cameras, and gathers those that make up a recording."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from depthscene.data.decoding.camera import TURNS
+from depthscene.data.decoding.colour import examine_colour
+from depthscene.data.decoding.depth import read_depth_file
+from depthscene.data.decoding.files import BadFileError, read_content
+from depthscene.data.layout.cameras import CameraFiles
+from depthscene.data.layout.clocks import SECOND
+from depthscene.data.layout.pairing import Pairing
+from depthscene.data.layout.role_words import read_name
+from depthscene.data.layout.stamps import numbered
+from depthscene.data.recordings.frame_files import FrameFolder, FramePair, is_footage
+from depthscene.data.recordings.registration import Lens, Registration, registration_for
+from depthscene.data.recordings.thinning import KEPT_WHOLE
+
+ASSUMED_RATE = 30
+"""Frames a second, where they have numbers and no times."""
+
+
+def calibrated(
+    rgb: Path,
+    depth: Path | None,
+    cameras: CameraFiles,
+    known: dict[Any, Registration | None],
+    shape: tuple[int, int] | None = None,
+) -> FramePair:
+    """`known` spares a folder's other frames the work. `shape` is a video's."""
+    camera = cameras.camera(rgb, "colour")
+    if depth is None or any(read_name(name).is_aligned for name in (depth.parent.name, depth.stem)):
+        return FramePair(rgb, depth, camera, None)
+    own = cameras.camera(depth, "depth")
+    if camera and own and (key := (rgb.parent, camera, own)) not in known:
+        try:
+            if shape is None:
+                colour = examine_colour(read_content(rgb))
+                shape = TURNS[colour.orientation].shape(colour.shape)
+            lenses = Lens(own, read_depth_file(depth, 1).values.shape), Lens(camera, shape)
+        except BadFileError:  # it is reported when it is read for good
+            return FramePair(rgb, depth, camera, None)
+        known[key] = registration_for(*lenses, cameras.depth_to_colour(depth), apart=False)
+    return FramePair(rgb, depth, camera, known.get((rgb.parent, camera, own)))
+
+
+def recordings_among(
+    pairs: dict[Path, FramePair], pairing: Pairing, expected: bool
+) -> Iterator[FrameFolder]:
+    """Takes their frames out of `pairs`. Where recordings are `expected`, numbers are enough."""
+    for timed in pairing.timed:
+        if files := [rgb for rgb, _ in timed.pairs if rgb in pairs]:
+            began = min(timed.colours.values())
+            recording = _recording({f: (timed.colours[f] - began) / SECOND for f in files}, pairs)
+            recording.began, recording.frames = began / SECOND, len(timed.colours)
+            recording.unpaired = len(timed.colours) - len(timed.pairs)
+            recording.notices += [
+                f"Paired colour with depth by time, at most {timed.tolerance / 1e6:.0f} ms apart."
+            ] * recording.has_depth
+            yield recording
+
+    counted: dict[Any, dict[Path, float]] = defaultdict(dict)
+    for rgb in pairs:
+        words, number = numbered(rgb)
+        if number.isdigit():
+            counted[rgb.parent, words][rgb] = int(number)
+    for numbers in counted.values():
+        files = sorted(numbers, key=numbers.__getitem__)
+        distinct = len(set(numbers.values())) == len(files) > (1 if expected else KEPT_WHOLE)
+        if distinct and (expected or is_footage(files)):
+            times = {file: (numbers[file] - numbers[files[0]]) / ASSUMED_RATE for file in files}
+            recording = _recording(times, pairs)
+            recording.notices.append(
+                f"Numbered frames have no times, so {ASSUMED_RATE} numbers a second are assumed."
+            )
+            yield recording
+
+
+def _recording(times: dict[Path, float], pairs: dict[Path, FramePair]) -> FrameFolder:
+    frames = [(time, pairs.pop(file)) for file, time in times.items()]
+    first = frames[0][1]
+    return FrameFolder(
+        folder=first.rgb.parent,
+        pairs=frames,
+        frames=len(frames),
+        seconds=frames[-1][0] + 1e-6,
+        has_depth=first.depth is not None,
+        intrinsics=next((pair.intrinsics for _, pair in frames if pair.intrinsics), None),
+    )
