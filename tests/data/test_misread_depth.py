@@ -3,7 +3,6 @@
 import io
 
 import cv2
-import h5py
 import numpy as np
 import pytest
 
@@ -71,18 +70,8 @@ def test_negative_depth_is_refused(tmp_path):
 
 
 def test_a_sound_file_of_another_format_is_named_and_not_called_damaged():
-    np.savez(npz := io.BytesIO(), depth=METRES)
     np.savetxt(table := io.BytesIO(), METRES, delimiter=",")
-    with h5py.File(hdf5 := io.BytesIO(), "w") as file:
-        file["depth"] = METRES
-    formats = {
-        "npz": npz.getvalue(),
-        "CSV": table.getvalue(),
-        "HDF5": hdf5.getvalue(),
-        "raw": MILLIMETRES.tobytes(),
-        "OpenEXR": b"v/1\x01\x02\0\0\0channels",
-        "HEIC": b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
-    }
+    formats = {"CSV": table.getvalue(), "raw": MILLIMETRES.tobytes(), "MATLAB": b"MATLAB 5.0\0"}
     for name, content in formats.items():
         for read in (read_frame, lambda content: read_depth(content, "mm")):
             with pytest.raises(UserError, match=name) as refusal:

@@ -80,13 +80,13 @@ def ingest(
     from depthscene.storage import Location
 
     given = [each for each in (source, *paths, dataset) if each is not None]
-    if len(given) < 2 or not isinstance(given[-1], str | os.PathLike):
-        raise UserError("Give one source or more, and then the data set to write.")
     sources = [
         each if is_table(each) else readable_path(each).absolute()
         for part in given[:-1]
         for each in (part if isinstance(part, list | tuple) and not is_table(part) else [part])
     ]
+    if not sources or not isinstance(given[-1], str | os.PathLike):
+        raise UserError("Give one source or more, and then the data set to write.")
     if isinstance(classes, str):
         classes = [name.strip() for name in classes.split(",") if name.strip()]
     written = runtime.ingest(

@@ -40,7 +40,7 @@ def encode(
     overwrite
         Replace HHA pictures that it wrote before.
     """
-    from depthscene.data.decoding.camera import parse_intrinsics
+    from depthscene.data.decoding.camera_files import read_intrinsics
     from depthscene.data.decoding.depth import parse_depth_unit
     from depthscene.runtime.stages.hha_files import write_hha_files
     from depthscene.storage import Location, local_path
@@ -49,7 +49,7 @@ def encode(
         local_path(depth, "The depth"),
         Location.of(out),
         parse_depth_unit(depth_unit),
-        parse_intrinsics(intrinsics),
+        read_intrinsics(intrinsics),
         rotate=rotate,
         overwrite=overwrite,
     )

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from depthscene.errors import UserError
 
 if TYPE_CHECKING:
-    from depthscene.inference.classifier import Classifier, Pair, Picture, Prediction
+    from depthscene.inference.classifier import Classifier, Pair, Picture
+    from depthscene.inference.prediction import Prediction, Stretch
     from depthscene.storage import Location
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -19,6 +20,8 @@ MOST_EXPLAINED = 200
 @dataclass(frozen=True)
 class Predicted:
     predictions: "list[Prediction]"
+    stretches: "list[Stretch]" = field(default_factory=list)
+    """The time that each recording spends in each room, in order."""
 
 
 def load(
@@ -30,12 +33,13 @@ def load(
     device: Device = "auto",
 ) -> "Classifier":
     """Load a run's model, or a bundle folder, once for many calls: `load(run)(rgb, depth)`."""
+    from depthscene.data.decoding.camera_files import read_intrinsics
     from depthscene.inference.bundle import Bundle
     from depthscene.inference.classifier import Classifier, Sensor
     from depthscene.numerics.devices import local_device
 
     check_device(device)
-    folder, sensor = find_bundle(run), Sensor(depth_unit, intrinsics, rotate)
+    folder, sensor = find_bundle(run), Sensor(depth_unit, read_intrinsics(intrinsics), rotate)
     return Classifier(Bundle.load(folder, local_device(device)), sensor)
 
 
@@ -47,11 +51,14 @@ def predict(
     depth_unit: str | float | None = None,
     intrinsics: str | Sequence[float] | None = None,
     rotate: int = 0,
+    every: float | None = None,
+    rgb_topic: str | None = None,
+    depth_topic: str | None = None,
     explain: str | os.PathLike[str] | None = None,
     device: Device = "auto",
     workers: int | None = None,
 ) -> Predicted:
-    """Classify images, or folders of them, with a trained model.
+    """Classify images, recordings, a manifest or a data set with a trained model.
 
     In Python, `rgb` and `depth` may also be bytes or arrays, or lists or stacks of them.
 
@@ -60,15 +67,22 @@ def predict(
     run
         A run's folder, name or MLflow run id, or a bundle folder.
     rgb
-        A colour image, or a folder of them, which may hold their depth files too.
+        A colour image, a folder that may hold depth files too, a bag, a video, a manifest or a
+        data set.
     depth
-        The image's depth file, or a folder of depth files with matching names.
+        The image's depth file, or a folder of depth files for a folder or a video.
     depth_unit
         mm, cm, m or a number of units per metre.
     intrinsics
-        fx,fy,cx,cy in pixels at the colour image's size.
+        fx,fy,cx,cy in pixels at the colour image's size, or a camera file.
     rotate
         Turn every frame clockwise by 90, 180 or 270 degrees, for a camera that was not upright.
+    every
+        Classify a recording's frames this many seconds apart. By default all of them.
+    rgb_topic
+        A bag's colour topic, where it has several.
+    depth_topic
+        A bag's depth topic, where it has several, or none for colour alone.
     explain
         An HTML page to write, with pictures of where the model looked.
     device
@@ -82,12 +96,15 @@ def predict(
     folder, pairs = find_bundle(run), _pairs(rgb, depth)
     if explain and not os.fspath(explain).lower().endswith(".html"):
         raise UserError(f"Explanations are a web page, so {explain} should end in .html.")
-    if explain and len(pairs) > MOST_EXPLAINED:
-        raise UserError(f"--explain takes up to {MOST_EXPLAINED} frames, not {len(pairs):,}.")
 
-    from depthscene.inference.bundle import FRAMES_AT_ONCE
+    from depthscene.data.decoding.camera_files import read_intrinsics
+    from depthscene.data.ingest.task_frames import frames_of
+    from depthscene.data.ingest.tasks import tasks_for
+    from depthscene.data.sources.base import Choices
+    from depthscene.data.sources.rows import is_table
+    from depthscene.data.sources.unlabelled import list_frames
     from depthscene.inference.classifier import Sensor
-    from depthscene.runtime.stages.predict import predict_files
+    from depthscene.runtime.stages.predict import predict_entries
     from depthscene.storage import Location
 
     if explain:
@@ -95,17 +112,36 @@ def predict(
         from depthscene.report.page import is_explanation, write_explanations
 
         check_replaceable(Location.of(explain), "explanation", is_explanation)
-    sensor = Sensor(depth_unit, intrinsics, rotate)
-    on_disk = all(isinstance(part, Path | None) for pair in pairs for part in pair)
-    if on_disk and not explain and (workers or len(pairs) > FRAMES_AT_ONCE):
-        return Predicted(predict_files(folder, pairs, sensor, device, workers))  # type: ignore[arg-type]
-
-    classifier = load(str(folder), **vars(sensor), device=device)
-    predictions = classifier.many(pairs)
+    sensor = Sensor(depth_unit, camera := read_intrinsics(intrinsics), rotate)
+    parts = [part for pair in pairs for part in pair]
+    if parts and all(isinstance(part, Path | None) or is_table(part) for part in parts):
+        choices = Choices(every=every, rgb_topic=rgb_topic, depth_topic=depth_topic)
+        entries = list_frames(pairs, choices, depth_unit, camera)  # type: ignore[arg-type]
+        _check_explainable(explain, sum(not entry.recording for entry in entries))
+        reads = [Location(str(part.absolute())) for part in pairs[0] if isinstance(part, Path)]
+        result = Predicted(
+            *predict_entries(folder, entries, reads, every or 0, rotate, device, workers)
+        )
+        tasks = (tasks_for([entry], every or 0, 1) for entry in entries)
+        frames = (
+            each.frame for own in tasks for task in own for each in frames_of(task, rotate, [])
+        )
+    else:
+        _check_explainable(explain, len(pairs))
+        result = Predicted(load(str(folder), **vars(sensor), device=device).many(pairs))
+        frames = (sensor.frame(*pair) for pair in pairs)
     if explain:
-        panels = (classifier.explain(*pair) for pair in pairs)
-        write_explanations(Location.of(explain), predictions, panels)
-    return Predicted(predictions)
+        _check_explainable(explain, len(result.predictions))
+        classifier = load(str(folder), device=device)
+        used = (classifier.examine(frame, None, True).frame for frame in frames)
+        panels = (classifier.bundle.explain(frame)[0] for frame in used)
+        write_explanations(Location.of(explain), result.predictions, panels)
+    return result
+
+
+def _check_explainable(explain: object, frames: int) -> None:
+    if explain and frames > MOST_EXPLAINED:
+        raise UserError(f"--explain takes up to {MOST_EXPLAINED} frames, not {frames:,}.")
 
 
 def check_device(device: str) -> None:
@@ -133,9 +169,11 @@ def find_bundle(reference: str | os.PathLike[str]) -> "Location":
 
 
 def _pairs(rgb: Any, depth: Any) -> "list[Pair]":
-    from depthscene.data.layout.pairing import pair_files
-    from depthscene.storage import local_path
+    from depthscene.bucket_path import readable_path
+    from depthscene.data.sources.rows import is_table
 
+    if is_table(rgb) and depth is None:
+        return [(rgb, None)]
     if isinstance(rgb, list | tuple) or getattr(rgb, "ndim", 0) == 4:
         depths = [None] * len(rgb) if depth is None else depth
         listed = isinstance(depths, list | tuple) or getattr(depths, "ndim", 0) > 2
@@ -144,15 +182,10 @@ def _pairs(rgb: Any, depth: Any) -> "list[Pair]":
         return [pair for each in zip(rgb, depths, strict=True) for pair in _pairs(*each)]
 
     rgb, depth = (
-        local_path(part, "An image") if isinstance(part, str | os.PathLike) else part
+        readable_path(part) if isinstance(part, str | os.PathLike) else part
         for part in (rgb, depth)
     )
     for part in (rgb, depth):
         if isinstance(part, Path) and not part.exists():
             raise UserError(f"{part}: there is no such file or folder.")
-    rgb_is_folder, depth_is_folder = (isinstance(p, Path) and p.is_dir() for p in (rgb, depth))
-    if depth is not None and rgb_is_folder != depth_is_folder:
-        raise UserError(
-            f"Of {rgb} and {depth}, only one is a folder. Give two files or two folders."
-        )
-    return list(pair_files(rgb, depth)) if rgb_is_folder else [(rgb, depth)]
+    return [(rgb, depth)]

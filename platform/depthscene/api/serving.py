@@ -52,7 +52,7 @@ def serve(
     depth_unit
         For requests that give none: mm, cm, m or a number of units per metre.
     intrinsics
-        For requests that give none: fx,fy,cx,cy in pixels at the colour image's size.
+        For requests that give none: fx,fy,cx,cy in pixels at the colour image's size, or a camera file.
     rotate
         Turn every frame clockwise by 90, 180 or 270 degrees, for a camera that was not upright.
     replicas
@@ -67,10 +67,11 @@ def serve(
     check_device(device)
     import torch
 
+    from depthscene.data.decoding.camera_files import read_intrinsics
     from depthscene.inference.bundle import Bundle
     from depthscene.inference.classifier import Sensor
     from depthscene.runtime.serve.deployment import start_server
 
-    folder, sensor = find_bundle(run), Sensor(depth_unit, intrinsics, rotate)
+    folder, sensor = find_bundle(run), Sensor(depth_unit, read_intrinsics(intrinsics), rotate)
     Bundle.load(folder, torch.device("cpu"))  # Serve would retry a damaged one for minutes
     return Server(*start_server(folder, sensor, host, port, replicas, device))

@@ -11,24 +11,33 @@ FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def print_predictions(result: predicting.Predicted) -> None:
+    """A recording is shown by its stretches: --csv and --json have its frames."""
     rows = []
-    for prediction in result.predictions:
+    for prediction in (each for each in result.predictions if not hasattr(each, "time")):
         likeliest = sorted(prediction.probabilities.items(), key=lambda item: -item[1])[:2]
         cells = ["unknown"] if prediction.unknown else [f"{k} {v:.1%}" for k, v in likeliest]
         rows.append([prediction.rgb, "+".join(prediction.sensors) or "none", *cells])
-    print_table(["image", "sensors", "label", "runner-up"], rows)
+    if rows:
+        print_table(["image", "sensors", "label", "runner-up"], rows)
+    if timed := len(result.predictions) - len(rows):
+        stays = ([s.recording, s.label, f"{s.start:.1f}", f"{s.end:.1f}"] for s in result.stretches)
+        print_table(["recording", "label", "from (s)", "to (s)"], stays)
+        print(f"For the time and label of each of the {timed:,} frames, give --csv or --json.")
 
 
 def print_csv(result: predicting.Predicted) -> None:
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name.
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     classes = (f"p_{name}" for name in result.predictions[0].probabilities)
-    writer.writerow(["rgb", "label", *classes, "unknown", "sensors", "notice"])
+    timed = any(hasattr(each, "time") for each in result.predictions)
+    more = ["time", "frame_label"] * timed
+    writer.writerow(["rgb", "label", *classes, "unknown", "sensors", "notice", *more])
     for each in result.predictions:
         names = (_as_text(each.rgb or ""), _as_text(each.label))
         shares = (round(share, 6) for share in each.probabilities.values())
         remarks = (int(each.unknown), "+".join(each.sensors), each.notice or "")
-        writer.writerow([*names, *shares, *remarks])
+        when = [getattr(each, "time", ""), _as_text(getattr(each, "frame_label", each.label))]
+        writer.writerow([*names, *shares, *remarks, *when * timed])
 
 
 def _as_text(cell: str) -> str:

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from depthscene.data.decoding.images import frame_from_arrays, read_frame, rotat
 from depthscene.errors import UserError
 from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, Frame
 from depthscene.inference.bundle import Bundle
+from depthscene.inference.prediction import Prediction, TimedPrediction
+from depthscene.inference.smoothing import Smoother
 from depthscene.numerics.metrics import log_softmax
 
 log = logging.getLogger(__name__)
@@ -42,21 +45,6 @@ NO_INTRINSICS = (
     f"No intrinsics were given, so a field of view of {ASSUMED_FIELD_OF_VIEW_DEGREES:g} degrees "
     "is assumed. For another camera, give --intrinsics fx,fy,cx,cy."
 )
-
-
-@dataclass(frozen=True)
-class Prediction:
-    rgb: str | None
-    """The colour image's path, where it has one."""
-    label: str
-    probabilities: dict[str, float]
-    """Calibrated on the run's validation predictions."""
-    unknown: bool
-    """No sensor worked, so every class is equally likely and `label` means nothing."""
-    sensors: list[str]
-    """Those of `rgb` and `depth` that were used."""
-    notice: str | None
-    """What was assumed or looks wrong."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +103,18 @@ class Classifier:
     def __call__(self, rgb: Picture, depth: Picture | None = None) -> Prediction:
         return self.many([(rgb, depth)])[0]
 
+    def smoothed(self) -> Callable[..., TimedPrediction]:
+        """For one camera's loop: a function of `rgb`, `depth` and `time` whose label is steady."""
+        smoother = Smoother()
+
+        def classify(
+            rgb: Picture, depth: Picture | None = None, time: float | None = None
+        ) -> TimedPrediction:
+            time = monotonic() if time is None else float(time)
+            return smoother(self(rgb, depth), time)
+
+        return classify
+
     def many(self, pairs: Iterable[Pair]) -> list[Prediction]:
         """Classify (colour, depth) pairs in batches."""
         return self.classify(self.read(*pair) for pair in pairs)
@@ -132,18 +132,20 @@ class Classifier:
 
     def read(self, rgb: Picture, depth: Picture | None, sensor: Sensor | None = None) -> Reading:
         sensor = sensor or self.sensor
-        frame = sensor.frame(rgb, depth)
-        if depth is None and self._depth_need == "required":
+        name = os.fspath(rgb) if isinstance(rgb, str | os.PathLike) else None
+        return self.examine(sensor.frame(rgb, depth), name, sensor.intrinsics is not None)
+
+    def examine(self, frame: Frame, name: str | None, calibrated: bool) -> Reading:
+        if frame.depth is None and self._depth_need == "required":
             raise UserError("This model was trained on depth alone, and a frame has none.")
         traits, notices = Traits.of_frame(frame), []
         median, (nearest, farthest) = traits.median_m, FRAME_MEDIAN_METRES
-        if depth is not None and self._depth_need != "none":
+        if frame.depth is not None and self._depth_need != "none":
             if median and not nearest <= median <= farthest:  # ingest lets no such frame in
                 frame, notices = replace(frame, depth=None), [OUT_OF_REACH]
             else:
-                notices = [NO_INTRINSICS] if sensor.intrinsics is None else []
+                notices = [] if calibrated else [NO_INTRINSICS]
                 notices += doubts([traits], self.bundle.depth_range)
-        name = os.fspath(rgb) if isinstance(rgb, str | os.PathLike) else None
         return Reading(frame, traits, notices, name)
 
     def classify(self, readings: Iterable[Reading]) -> list[Prediction]:

@@ -26,12 +26,9 @@ def account(
 
     entries = [entry for entry in listing.entries if entry.recording]
     recordings = {id(entry.recording): entry.recording for entry in entries if entry.recording}
-    for entry in (entry for entry in entries if not kept[id(entry)] + seen[id(entry)]):
-        when = f" from {entry.span[0]:g} to {entry.span[1]:g} s" * (entry.span[1] < float("inf"))
-        cause = " with depth near enough in time. Check that one clock stamps both" * bool(
-            entry.depth
-        )
-        listing.mistakes.append(f"{entry.rgb}: has no colour frame{when}{cause}.")
+    listing.mistakes += [
+        each.lack_of_frames() for each in entries if not kept[id(each)] + seen[id(each)]
+    ]
     if (choices.rgb_topic or choices.depth_topic) and not listing.broken:
         if not any(isinstance(recording, Bag) for recording in recordings.values()):
             listing.notices.append("A topic was given, but no source is a bag.")

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from depthscene.data.ingest.planning import missing_splits
+from depthscene.data.layout.file_tree import folded
 from depthscene.data.sources import SOURCES, check_choices, choose_format, manifest, unwrapped
 from depthscene.data.sources.base import Choices, Listing
-from depthscene.data.sources.rows import rows_of
+from depthscene.data.sources.rows import TABLE, rows_of
 from depthscene.errors import UserError
 
 log = logging.getLogger(__name__)
-
-TABLE = "The table"
 
 
 def gather(sources: Sequence[Any], format: str | None, choices: Choices) -> Listing:
@@ -67,7 +66,11 @@ def _keep_names_apart(sources: Sequence[Any], listings: list[Listing]) -> None:
         prefix = source.name if isinstance(source, Path) else "table"
         for entry in listing.entries:
             named_for_itself = entry.recording and entry.name.startswith(entry.group or "\0")
-            while entry.name in names or (named_for_itself and entry.group in names):
+            while folded(entry.name) in names or (
+                named_for_itself and folded(entry.group or "") in names
+            ):
                 entry.name = f"{prefix}/{entry.name}"
                 entry.group = f"{prefix}/{entry.group}" if named_for_itself else entry.group
-        names.update(name for entry in listing.entries for name in (entry.name, entry.group or ""))
+        names.update(
+            folded(name) for entry in listing.entries for name in (entry.name, entry.group or "")
+        )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from depthscene.data import schema
 from depthscene.data.decoding.colour import examine_colour
 from depthscene.data.decoding.doubts import Traits
-from depthscene.data.decoding.files import BadFileError, naming
+from depthscene.data.decoding.files import BadFileError
 from depthscene.data.ingest.checking import Checked, Faults, check_shot, thumbnail_of
 from depthscene.data.ingest.planning import storable
 from depthscene.data.ingest.tasks import Part
@@ -70,14 +70,10 @@ class Packer:
         lead = part.step or 0.2 if part.thinned and part.start > part.entry.span[0] else 0
         last: bytes | None = None
         try:
-            with naming(part.entry.rgb, ""):
-                for shot in replace(part, start=part.start - lead).shots(unpaired):
-                    before = (shot.time or 0) < part.start
-                    frame = check_shot(
-                        shot, part.entry, self.rotate, Faults() if before else packed
-                    )
-                    if not frame or (last and change_between(last, frame.thumbnail) < LEAST_CHANGE):
-                        continue
+            for shot in replace(part, start=part.start - lead).shots(unpaired):
+                before = (shot.time or 0) < part.start
+                frame = check_shot(shot, part.entry, self.rotate, Faults() if before else packed)
+                if frame and (not last or change_between(last, frame.thumbnail) >= LEAST_CHANGE):
                     last = frame.thumbnail if part.thinned else None
                     if not before:
                         yield shot, frame

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
 
+from depthscene.data.decoding.files import naming
 from depthscene.data.recordings.base import Shot, one_in_each_step
 from depthscene.data.recordings.thinning import KEPT_WHOLE, step_for
 from depthscene.data.sources.base import Entry
@@ -44,9 +45,12 @@ class Part:
             return not lacks
 
         shots = filter(paired, recording.shots(self.start, self.end, self.step))
-        for shot in one_in_each_step(shots, self.step):
-            own = entry.intrinsics == recording.intrinsics  # not so where the user gave others
-            yield replace(shot, intrinsics=(own and shot.intrinsics) or entry.intrinsics)
+        own = entry.intrinsics == recording.intrinsics  # not so where the user gave others
+        with naming(entry.rgb, ""):
+            for shot in one_in_each_step(shots, self.step):
+                yield (
+                    shot if own and shot.intrinsics else replace(shot, intrinsics=entry.intrinsics)
+                )
 
 
 def check_every(every: float | None) -> None:

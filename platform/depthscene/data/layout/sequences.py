@@ -12,6 +12,8 @@ from depthscene.data.layout.stamps import numbered, stamps_in_names
 
 Scene = tuple[str, ...]
 Streams = dict[tuple[str, ...], list[Path]]
+LISTED = ("",)
+"""The stream of the files that a list names, which leaves out the rest."""
 
 
 @dataclass
@@ -53,7 +55,7 @@ def timed_sequences(
         for file in files:
             words, number = numbered(file.path)
             if number or file.path in listed:
-                key = () if file.path in listed else words
+                key = LISTED if file.path in listed else words
                 scenes[file.view[0]][side].setdefault(key, []).append(file.path)
 
     def stamped(files: list[Path]) -> dict[Path, int]:
@@ -61,7 +63,8 @@ def timed_sequences(
         stamps = [listed[file] for file in files] if is_listed else stamps_in_names(files)
         return dict(zip(files, stamps, strict=True)) if stamps else {}
 
-    for colour_streams, depth_streams in scenes.values():
+    for sides in scenes.values():
+        colour_streams, depth_streams = ({LISTED: s[LISTED]} if LISTED in s else s for s in sides)
         for words, files in colour_streams.items():
             only = len(colour_streams) == len(depth_streams) == 1  # such as c_TIME and d_TIME
             partners = next(iter(depth_streams.values())) if only else depth_streams.get(words, [])

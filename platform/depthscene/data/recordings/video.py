@@ -48,7 +48,7 @@ class Video(Recording):
     @property
     def shape(self) -> tuple[int, int]:
         with _opened(self.path) as (_, track):
-            return track.height, track.width
+            return track.codec_context.height, track.codec_context.width
 
 
 def open_video(path: Path, depths: Sequence[Path]) -> Video:

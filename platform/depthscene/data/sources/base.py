@@ -54,6 +54,14 @@ class Entry:
         entry.recording = recording
         return entry
 
+    def lack_of_frames(self) -> str:
+        """What to say of a recording that gave none."""
+        when = f" from {self.span[0]:g} to {self.span[1]:g} s" * (self.span[1] < math.inf)
+        cause = " with depth near enough in time. Check that one clock stamps both" * bool(
+            self.depth
+        )
+        return f"{self.rgb}: has no colour frame{when}{cause}."
+
     def read_depth(self, units_per_metre: float) -> DepthMap:
         assert self.depth is not None
         depth = self.reader.depth(self.depth, units_per_metre)

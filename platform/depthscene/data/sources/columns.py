@@ -20,7 +20,7 @@ HEADINGS = (
     ("label",),
 )
 """What each of REQUIRED may be called, in the order of preference."""
-SPAN_WORDS = {"start": "start|begin|from", "end": "end|stop|to|until"}
+SPAN_WORDS = "(?P<start>start|begin|from)|end|stop|to|until"
 BOOLEANS = {"0", "1", "true", "false", "yes", "no"}
 SPLIT_WORDS = ("split", "splits", "set", "subset", "partition")
 GROUP_WORDS = (
@@ -64,16 +64,15 @@ def choose_columns(
 def span_columns(header: Sequence[str]) -> dict[str, str]:
     """Those that give a recording's start and end, such as `start`, `end_time` or `Start (s)`."""
     found = {}
-    for name, words in SPAN_WORDS.items():
-        for heading in header:
-            core = " ".join(_words(heading))
-            if re.fullmatch(f"(t |time )?({words})( ?(time|s|secs?|seconds))*", core):
-                found[name] = heading
-            elif re.search("^(start|end|stop) | (start|end|stop)$", core):
-                raise BadFileError(
-                    f"has a column {heading!r}. Give a recording's times in seconds, as the "
-                    "columns 'start' and 'end'."
-                )
+    for heading in header:
+        core = " ".join(_words(heading))
+        if span := re.fullmatch(f"(t |time )?({SPAN_WORDS})( ?(time|s|secs?|seconds))*", core):
+            found["start" if span["start"] else "end"] = heading
+        elif re.search("^(start|end|stop) | (start|end|stop)$", core):
+            raise BadFileError(
+                f"has a column {heading!r}. Give a recording's times in seconds, as the columns "
+                "'start' and 'end'."
+            )
     return found
 
 

@@ -104,6 +104,7 @@ def _in_the_class_around(root: Path, captures: list[Capture], result: Listing) -
         entry.label = around.name
         entry.group = f"{around.name}/{root.name}" if around != root else entry.name
         result.entries.append(entry)
+        result.notices.append(f"Took the class {around.name!r} from the folder {around}.")
     if not (captures or result.problems or result.broken or result.mistakes):
         raise UserError(f"{root} {NO_CLASSES}. {LAYOUT}")
     return result

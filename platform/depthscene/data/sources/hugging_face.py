@@ -8,7 +8,7 @@ from depthscene.data.sources import manifest
 from depthscene.data.sources.base import Choices, Listing
 from depthscene.data.sources.columns import HEADINGS
 from depthscene.data.sources.tables import read_rows
-from depthscene.data.splits import splits_of_folders
+from depthscene.data.splits import SPLITS, splits_of_folders
 from depthscene.errors import UserError
 
 FILES = ("metadata.csv", "metadata.parquet")
@@ -37,8 +37,9 @@ def listing(path: Path, choices: Choices) -> Listing:
 def _tables(root: Path) -> dict[Path, str | None]:
     """Each that gives labels, with its folder's split."""
     splits = splits_of_folders(child.name for child in root.iterdir())
+    folders = sorted(splits, key=lambda name: (SPLITS.index(splits[name]), name))
     found: dict[Path, str | None] = {}
-    for folder, split in {root: None, **{root / k: v for k, v in sorted(splits.items())}}.items():
+    for folder, split in [(root, None), *((root / name, splits[name]) for name in folders)]:
         for table in (folder / name for name in FILES if (folder / name).is_file()):
             with suppress(BadFileError):
                 header = {cell.strip().lower() for cell in next(read_rows(table, HEADINGS))[1]}

@@ -5,10 +5,12 @@ from typing import Any
 
 from depthscene.errors import UserError
 
+TABLE = "The table"
+
 
 def is_table(given: Any) -> bool:
     if isinstance(given, list | tuple):
-        return all(isinstance(row, Mapping) for row in given)
+        return bool(given) and all(isinstance(row, Mapping) for row in given)
     return hasattr(given, "columns")
 
 

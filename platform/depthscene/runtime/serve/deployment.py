@@ -32,7 +32,8 @@ from depthscene.runtime.shared_storage import check_nodes
 from depthscene.storage import Location
 
 if TYPE_CHECKING:
-    from depthscene.inference.classifier import Prediction, Sensor
+    from depthscene.inference.classifier import Sensor
+    from depthscene.inference.prediction import Prediction
     from depthscene.runtime.serve.routes import Upload
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from depthscene.errors import UserError
-from depthscene.inference.classifier import Classifier, Prediction, Sensor
+from depthscene.inference.classifier import Classifier, Sensor
+from depthscene.inference.prediction import Prediction
 
 MAX_UPLOAD_BYTES = 32 << 20
 TOO_LARGE = f"The upload is larger than the limit of {MAX_UPLOAD_BYTES >> 20} MiB. Scale it down."

@@ -1,0 +1,38 @@
+"""What a model says of a frame, and of a recording."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Prediction:
+    rgb: str | None
+    """The colour image's path, where it has one."""
+    label: str
+    probabilities: dict[str, float]
+    """Calibrated on the run's validation predictions."""
+    unknown: bool
+    """No sensor worked, so every class is equally likely and `label` means nothing."""
+    sensors: list[str]
+    """Those of `rgb` and `depth` that were used."""
+    notice: str | None
+    """What was assumed or looks wrong."""
+
+
+@dataclass(frozen=True)
+class TimedPrediction(Prediction):
+    """Its `label` and `probabilities` are smoothed over the frames before it."""
+
+    time: float
+    """In seconds."""
+    frame_label: str
+    """What this frame alone looks like."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A stay in one kind of room."""
+
+    recording: str
+    label: str
+    start: float
+    end: float

@@ -1,0 +1,95 @@
+"""Manifests of recordings, tables in Python, and new sources joined to old data sets."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import depthscene
+from data.captures import HEADER, all_frames, ingested, save, write_frames, write_manifest
+from data.recordings import clip, number_of, write_bag, write_tum
+from depthscene.cli import app
+from depthscene.data.dataset import Dataset
+from depthscene.errors import UserError
+
+
+def test_one_tour_labels_several_rooms(tmp_path):
+    write_bag(tmp_path / "tour.bag", clip(0, 12), rate=2)
+    write_tum(tmp_path / "seq", clip(20))
+    rows = [
+        ["tour.bag", "hall", "", "1.5", ""],
+        ["tour.bag", "den", "1700000002.5", "1700000004", "flat 2"],
+        ["seq", "den", "", "", ""],
+        ["tour.bag", "hall", "0:05", "", ""],
+    ]
+    manifest = write_manifest(tmp_path, rows, ["recording", "label", "Start (s)", "end", "group"])
+    dataset = ingested(manifest, tmp_path / "set", depth_unit="mm")
+    labels = (dataset.classes[label] for label in dataset.index["label"].to_pylist())
+    numbers = map(number_of, all_frames(dataset))
+    assert list(zip(numbers, labels, dataset.index["group"].to_pylist(), strict=True)) == [
+        *((n, "hall", "tour.bag") for n in (0, 1, 2)),
+        *((n, "den", "flat 2") for n in (5, 6, 7)),
+        *((n, "den", "seq") for n in (20, 21, 22, 23)),
+        *((n, "hall", "tour.bag") for n in (10, 11)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("start,end\na.bag,x,0,2\na.bag,y,1,3", "overlap from 1 s"),
+        ("start,end\na.bag,x,60,70", "line 2: no time lies from 60 to 70"),
+        ("start,end\na.bag,x,0.6,0.9", "no colour frame from 0.6 to 0.9 s"),
+        ("start,end\na.bag,x,noon,", "neither seconds nor"),
+        ("start_frame,end_frame\na.bag,x,0,2", "times in seconds"),
+        ("start,end\ngone.bag,x,,", "gone.bag: is missing"),
+    ],
+)
+def test_faulty_rows_of_recordings(tmp_path, table, cause):
+    write_bag(tmp_path / "a.bag", clip(0), rate=2)
+    with pytest.raises(UserError, match=cause):
+        ingested(save(tmp_path / "m.csv", f"rgb,label,{table}".encode()), tmp_path / "set")
+
+
+def test_new_recordings_join_a_data_set_whose_sources_are_gone(tmp_path):
+    for n in range(6):
+        write_bag(tmp_path / f"monday/{'hall' if n < 5 else 'den'}/{n % 5}.bag", clip(4 * n))
+    old = ingested(tmp_path / "monday", tmp_path / "set")
+    before, frames = old.index.select(["name", "split", "group", "frame_digest"]), len(old.index)
+    shutil.rmtree(tmp_path / "monday")
+    write_bag(tmp_path / "tuesday/Den/0.bag", clip(40))
+    write_bag(tmp_path / "attic/1.bag", clip(50))
+
+    words = [tmp_path / name for name in ("set", "tuesday", "attic/1.bag", "set")]
+    app(["ingest", *map(str, words), "--overwrite", "--workers", "0"])
+    new = Dataset.open(tmp_path / "set")
+    assert new.index.select(before.column_names)[:frames].to_pylist() == before.to_pylist()
+    assert list(map(number_of, all_frames(new)))[frames:] == [*range(40, 44), *range(50, 54)]
+    assert len(new.classes) == 3 and len(new.index["group"].unique()) == 8
+    assert new.index["split"].to_pylist()[frames:] == ["test"] * 4 + ["train"] * 4
+
+
+def test_a_data_set_of_the_first_release_can_be_a_source(tmp_path):
+    first = Dataset.open(Path(__file__).parents[1] / "formats/dataset-v1")
+    again = ingested(str(first.location), tmp_path / "set")
+    assert again.index["frame_digest"] == first.index["frame_digest"]
+    assert again.splits == first.splits
+
+
+def test_tables_in_python_and_hugging_faces_folders_are_manifests(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = write_frames(tmp_path)
+    options = {"depth_unit": "mm", "workers": 0, "overwrite": True}
+    clean = depthscene.ingest(source=write_manifest(tmp_path, rows), dataset="set", **options)
+    table = pd.DataFrame(rows, columns=HEADER).assign(notes=None)
+    for split, part in table.groupby("split"):
+        for name in (*part.rgb, *part.depth):
+            save(tmp_path / "hub" / split / name, Path(name).read_bytes())
+        part = part.rename(columns={"rgb": "file_name", "depth": "depth_file_name"})
+        part.drop(columns="split").to_csv(tmp_path / "hub" / split / "metadata.csv", index=False)
+    for source in (table, table.assign(rgb=table.rgb.map(Path)).to_dict("records")):
+        assert depthscene.ingest(source, "set", **options).fingerprint == clean.fingerprint
+    assert depthscene.ingest("hub", "set", **options).fingerprint == clean.fingerprint
+    with pytest.raises(UserError, match="The table, row 2: its label is empty"):
+        depthscene.ingest([{"rgb": rows[0][0], "label": 1}, {"rgb": rows[1][0]}], "set", **options)
