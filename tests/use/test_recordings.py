@@ -59,13 +59,16 @@ def test_every_form_of_the_same_frames_gives_the_same_data_and_predictions(untra
 
 @pytest.fixture(scope="module")
 def tour(tmp_path_factory):
-    """Rooms that no model has seen, by a camera that swings about as it goes."""
-    camera, frames = Intrinsics.assumed(96, 128), []
-    for number in ROOMS:
-        room = furnish(number, random := np.random.default_rng([99, number]))
-        for time in np.arange(0, STAY_S, 1 / RATE):
-            position = room.size[0] * (0.3 + 0.4 * time / STAY_S), 1.5, 0.3
-            pose = Camera(position, 0.6 * np.sin(2.5 * time), 0.2 + 0.2 * np.sin(4 * time))
+    """A swaying walk through known rooms, with glimpses of others as through their doors."""
+    camera, frames, random = Intrinsics.assumed(96, 128), [], np.random.default_rng(0)
+    rooms = [furnish(number, np.random.default_rng([0, number, 0])) for number in ROOMS]
+    for here in rooms:
+        for step in range(STAY_S * RATE):
+            if step % 20 == 0:
+                glimpse, other = range(step + 10, step + random.integers(11, 15)), random.choice(rooms)
+            room, time = other if step in glimpse else here, step / RATE
+            position = room.size[0] * (0.4 + 0.2 * time / STAY_S), 1.5, 0.3
+            pose = Camera(position, 0.15 * np.sin(2.5 * time), 0.19 + 0.06 * np.sin(4 * time))
             rgb, metres = render(room, pose, camera, (96, 128), random)
             frames.append((rgb, np.rint(1000 * metres).astype(np.uint16)))
     k = (camera.fx, camera.fy, camera.cx - 1, camera.cy - 1)
