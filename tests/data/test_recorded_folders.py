@@ -151,12 +151,13 @@ def test_folders_whose_clocks_are_apart_are_refused(tmp_path):
 def test_numbered_footage_is_thinned_and_numbered_photographs_are_not(tmp_path):
     for n in range(12):
         save(tmp_path / f"in/hall/still/{n}.jpg", clip_frame(0, n // 6 * 8))
+        save(tmp_path / f"in/attic/{n}.jpg", clip_frame(1, 0))
         save(tmp_path / f"in/den/photos/{n}.jpg", scenery(n))
         save(tmp_path / f"in/den/{1_200_000_000 + 86_400 * n}.jpg", scenery(20 + n))
     dataset = ingested(tmp_path / "in", tmp_path / "set")
     names = dataset.index["name"].to_pylist()
     assert [name for name in names if "hall" in name] == ["hall/still/0.jpg", "hall/still/6.jpg"]
-    assert (len(names), dataset.origin["frames_without_group"]) == (26, 12)
+    assert (len(names), dataset.origin["frames_without_group"]) == (38, 24)
 
 
 @pytest.mark.parametrize("name", ["walk.mp4", "walk.mkv"])

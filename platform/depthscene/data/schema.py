@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from depthscene import tables
@@ -125,7 +126,9 @@ def _unpack(content: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def write_table(table: pa.Table, location: Location) -> None:
-    compression = {name: "none" if name == "rgb" else "zstd" for name in table.column_names}
+    compression = dict.fromkeys(table.column_names, "zstd")
+    if "rgb" in compression and not pc.any(pc.starts_with(table["rgb"], b"\x89PNG")).as_py():
+        compression["rgb"] = "none"  # only a PNG may have been left undeflated
     tables.write_table(table, location, compression)
 
 

@@ -75,6 +75,12 @@ def _of_pixels(pixels: NDArray[np.uint8], orientation: int) -> ColourFacts:
     return ColourFacts(pixels.shape[:2], orientation, hashlib.sha256(pixels.data).digest(), pixels)
 
 
+def undeflated_png(pixels: NDArray[np.uint8]) -> bytes:
+    """Filtered, and left for a shard to compress: zstd takes a fraction of deflate's time."""
+    options = (cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP)
+    return bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1])
+
+
 def encode_png(pixels: NDArray[np.uint8], text: dict[str, str] | None = None) -> bytes:
     buffer, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
     for key, value in (text or {}).items():

@@ -16,6 +16,7 @@ def account(
     """Mark each stored row as `grouped` and its split as `given`, and add to the listing's lines."""
     kept: Counter[int] = Counter()
     seen: Counter[int] = Counter()
+    digests: dict[bool, set[bytes]] = {True: set(), False: set()}
     for task, result in zip(tasks, results, strict=True):
         positions = [part.position for part in task]
         seen[id(task[0].entry)] += result.bad_frames
@@ -23,7 +24,13 @@ def account(
             entry = task[bisect_right(positions, row["position"]) - 1].entry
             row["grouped"], row["given"] = bool(entry.group), bool(entry.split)
             kept[id(entry)] += 1
+            digests[bool(entry.stored)].add(row["frame_digest"])
 
+    if repeated := sum(digest in digests[True] for digest in digests[False]):
+        listing.notices.append(
+            f"{repeated:,} new frames are in the data set already, and are now in it twice. Give "
+            "only the new recordings beside it."
+        )
     entries = [entry for entry in listing.entries if entry.recording]
     recordings = {id(entry.recording): entry.recording for entry in entries if entry.recording}
     listing.mistakes += [

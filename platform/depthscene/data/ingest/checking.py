@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from depthscene.data.decoding.camera import parse_rotation
-from depthscene.data.decoding.colour import ColourFacts, decode_colour, encode_png, examine_colour
+from depthscene.data.decoding.colour import ColourFacts, decode_colour, examine_colour, undeflated_png
 from depthscene.data.decoding.depth import AbsurdDepthError, DepthMap
 from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.decoding.images import paired_depth, upright_camera
@@ -33,7 +33,7 @@ class Checked:
     thumbnail: bytes
 
     def file(self) -> bytes:
-        return self.content or encode_png(self.colour.preview)
+        return self.content or undeflated_png(self.colour.preview)
 
 
 def check_shot(shot: Shot, entry: Entry, rotate: int, found: Faults) -> Checked | None:

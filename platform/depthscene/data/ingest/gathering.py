@@ -48,6 +48,7 @@ def _listing(source: Any, format: str | None, choices: Choices) -> Listing:
     except OSError as error:
         raise UserError(f"The source {title_of([source])} cannot be read: {error}") from None
     listing.recorded["format"] = format
+    listing.notices += listing.notices_of_recordings()
     listing.mistakes += missing_splits(listing.entries)
     for entry in listing.entries:
         entry.reader = listing.reader

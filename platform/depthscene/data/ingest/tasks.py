@@ -7,12 +7,12 @@ from functools import partial
 from itertools import groupby, pairwise
 
 from depthscene.data.decoding.files import naming
-from depthscene.data.recordings.base import Shot, one_in_each_step
+from depthscene.data.recordings.base import Shot, one_in_each_step, start_of
 from depthscene.data.recordings.thinning import KEPT_WHOLE, step_for
 from depthscene.data.sources.base import Entry
 from depthscene.errors import UserError
 
-FRAMES_PER_PART = 900
+FRAMES_PER_PART = 1800
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,6 @@ def _parts(entry: Entry, every: float | None) -> Iterator[Part]:
     count = max(1, min(recording.most_parts, math.ceil(frames / FRAMES_PER_PART)))
     cuts = (start + (end - start) * number / count for number in range(1, count))
     # Cuts fall between steps, so that no step gives two parts a frame each.
-    between = {(round(cut / step) - 1e-3) * step if step else cut for cut in cuts}
+    between = {start_of(round(cut / step), step) if step else cut for cut in cuts}
     edges = [start, *sorted(cut for cut in between if start < cut < end), end]
     return (Part(0, entry, *each, step, thinned) for each in pairwise(edges))

@@ -14,6 +14,8 @@ from depthscene.frames import Intrinsics
 
 MOST_PARTS = 16
 """Each part opens its recording again, which takes longer the longer the recording is."""
+EARLY = 1e-3
+"""Each step begins this share of a step early, to hold a stamp that was rounded down."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,11 @@ class Recording(ABC):
 
 
 def step_of(time: float, step: float) -> int:
-    """Which step a time lies in. A stamp that was rounded down still opens its step."""
-    return math.floor(time / step + 1e-3)
+    return math.floor(time / step + EARLY)
+
+
+def start_of(number: int, step: float) -> float:
+    return (number - EARLY) * step
 
 
 def one_in_each_step(shots: Iterable[Shot], step: float) -> Iterator[Shot]:

@@ -17,7 +17,7 @@ from depthscene.data.recordings.thinning import change_between
 from depthscene.frames import Intrinsics
 from depthscene.numerics.near_copies import thumbnail
 
-NEIGHBOURS_SAMPLED = 7
+NEIGHBOURS_SAMPLED = 5
 MOST_CHANGE_IN_A_FRAME = 0.5
 
 
@@ -33,6 +33,8 @@ class FrameFolder(Recording):
     folder: Path
     pairs: list[tuple[float, FramePair]]
     """With their times, in order."""
+    is_timed: bool = False
+    """Whether those times are more than assumed."""
 
     def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:
         for time, (rgb, depth, intrinsics, registration) in self.pairs:
@@ -58,10 +60,13 @@ def depth_reader(
 
 def is_footage(files: Sequence[Path]) -> bool:
     """Whether numbered images follow each other as a video's do, and are not just photographs."""
-    neighbours, alike = list(pairwise(files)), 0
-    sample = neighbours[:: max(1, len(neighbours) // NEIGHBOURS_SAMPLED)][:NEIGHBOURS_SAMPLED]
-    for pair in sample:
-        with suppress(BadFileError):  # it is reported when it is read for good
+    neighbours, cuts = list(pairwise(files)), 0
+    for pair in neighbours[:: max(1, len(neighbours) // NEIGHBOURS_SAMPLED)][:NEIGHBOURS_SAMPLED]:
+        try:
             first, second = (thumbnail(examine_colour(read_content(f)).preview) for f in pair)
-            alike += change_between(first, second) < MOST_CHANGE_IN_A_FRAME
-    return alike > 0.7 * len(sample)
+            cuts += change_between(first, second) > MOST_CHANGE_IN_A_FRAME
+        except BadFileError:  # it is reported when it is read for good
+            cuts += 1
+        if cuts > 1:
+            return False
+    return True

@@ -111,6 +111,9 @@ class Listing:
     recorded: dict[str, Any] = field(default_factory=dict)
     """Choices to keep in the data set's header."""
 
+    def notices_of_recordings(self) -> list[str]:
+        return [line for each in self.entries if each.recording for line in each.recording.notices]
+
     def add(self, other: "Listing") -> None:
         for name in ("entries", "problems", "mistakes", "broken", "notices"):
             getattr(self, name).extend(getattr(other, name))

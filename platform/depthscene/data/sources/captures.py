@@ -1,9 +1,9 @@
 """The frames and recordings under a folder or in a file, before anything has a class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.layout.cameras import CameraFiles
@@ -20,6 +20,8 @@ from depthscene.data.layout.pairing import Pairing, match_files
 from depthscene.data.layout.role_words import read_name
 from depthscene.data.recordings.bags.bag import open_bag
 from depthscene.data.recordings.base import Recording
+from depthscene.data.recordings.frame_files import FramePair
+from depthscene.data.recordings.registration import Registration
 from depthscene.data.recordings.video import open_video
 from depthscene.data.sources.base import Choices, Entry, Listing
 from depthscene.data.sources.frame_folders import calibrated, recordings_among
@@ -32,6 +34,8 @@ class Capture(NamedTuple):
     """Its name is its path under the root, and it has no label."""
     is_folder: bool = False
     """Whether it is a recording that the last of those folders is named for."""
+    stills: Sequence["Capture"] = ()
+    """For numbered frames with no times: the same frames, taken one by one."""
 
 
 @dataclass
@@ -80,8 +84,6 @@ def find_captures(
             found.unread.append(root / file)
     found.captures += _of_frames(root, pairing, cameras, choices, listing)
 
-    recordings = (capture.entry.recording for capture in found.captures)
-    listing.notices += [notice for each in recordings if each for notice in each.notices]
     if cameras.used:
         first = min(cameras.used).relative_to(root)
         listing.notices.append(f"Read {len(cameras.used):,} camera file(s), such as {first}.")
@@ -122,18 +124,24 @@ def _opened(
 def _of_frames(
     root: Path, pairing: Pairing, cameras: CameraFiles, choices: Choices, listing: Listing
 ) -> Iterator[Capture]:
-    pairs, known = {}, {}  # type: ignore[var-annotated]
+    pairs: dict[Path, FramePair] = {}
+    known: dict[Any, Registration | None] = {}
     for rgb, depth in pairing.pairs:
         try:
             with naming(rgb.parent, ""):
                 pairs[rgb] = calibrated(rgb, depth, cameras, known)
         except BadFileError as fault:
             listing.mistakes.append(str(fault))
+
+    def still(pair: FramePair) -> Capture:
+        name, depth = pair.rgb.relative_to(root), str(pair.depth) if pair.depth else None
+        entry = Entry(name.as_posix(), "", str(pair.rgb), depth, intrinsics=pair.intrinsics)
+        entry.registration = pair.registration
+        return Capture(scene_folders(name), entry)
+
     for recording in recordings_among(pairs, pairing, choices.every is not None):
-        first, name = recording.pairs[0][1].rgb, recording.folder.relative_to(root).as_posix()
-        entry = Entry.of_recording(name, recording.folder, recording)
-        yield Capture(pairing.scenes[first], entry, is_folder=True)
-    for rgb, depth, camera, registration in pairs.values():
-        name, files = rgb.relative_to(root), (str(rgb), str(depth) if depth else None)
-        entry = Entry(name.as_posix(), "", *files, intrinsics=camera, registration=registration)
-        yield Capture(scene_folders(name), entry)
+        frames, name = [pair for _, pair in recording.pairs], recording.folder.relative_to(root)
+        entry = Entry.of_recording(name.as_posix(), recording.folder, recording)
+        stills = [] if recording.is_timed else list(map(still, frames))
+        yield Capture(pairing.scenes[frames[0].rgb], entry, True, stills)
+    yield from map(still, pairs.values())

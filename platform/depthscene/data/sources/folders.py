@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ def listing(path: Path, choices: Choices) -> Listing:
         raise UserError(f"{root} {NO_CLASSES}, only folders for the splits ({splits}). {LAYOUT}")
 
     has_splits = any(place.split for place in places.values())
-    for key, (_, entry, is_folder) in captures.items():
+    for key, (_, entry, is_folder, stills) in captures.items():
         split, folders = places[key]
         if not folders:
             cause = f"has not exactly one class in {one_hot.FILE}"
@@ -72,6 +73,9 @@ def listing(path: Path, choices: Choices) -> Listing:
                 f"{root / Path(entry.name).parts[0]}: the split {folders[0]!r} is unknown, or this "
                 "class lies beside the split folders. Use train, val or test."
             )
+        elif stills and len(folders) == 1 and not choices.every:
+            # A class's own numbered images may come from many rooms.
+            result.entries += [replace(each.entry, label=folders[0], split=split) for each in stills]
         else:
             # A folder inside a class is taken for one room or recording, which must not be parted.
             own = entry.name if entry.recording else None
@@ -96,7 +100,7 @@ def _is_one_class(captures: dict[Path, Capture], places: dict[Path, _Place]) -> 
 def _in_the_class_around(root: Path, captures: list[Capture], result: Listing) -> Listing:
     """Recordings with no folder between them and the source take the class of the nearest above."""
     root = Path(os.path.normpath(root)) if ".." in root.parts else root
-    for _, entry, is_folder in captures:
+    for _, entry, is_folder, _ in captures:
         if not entry.recording:
             raise UserError(f"{root} {NO_CLASSES}. {LAYOUT}")
         around = root.parent if is_folder or entry.name == "." else root

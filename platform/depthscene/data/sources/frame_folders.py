@@ -55,6 +55,7 @@ def recordings_among(
             began = min(timed.colours.values())
             recording = _recording({f: (timed.colours[f] - began) / SECOND for f in files}, pairs)
             recording.began, recording.frames = began / SECOND, len(timed.colours)
+            recording.is_timed = True
             recording.unpaired = len(timed.colours) - len(timed.pairs)
             recording.notices += [
                 f"Paired colour with depth by time, at most {timed.tolerance / 1e6:.0f} ms apart."

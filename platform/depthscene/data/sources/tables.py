@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from depthscene.data.decoding.files import BadFileError, read_content
 from depthscene.data.layout.file_tree import MAX_FRAMES, folded
@@ -32,6 +31,8 @@ def read_rows(path: Path, required: Required, tell: Callable[[str], None] | None
     content = read_content(path, MAX_BYTES)
     if content.startswith(b"PAR1"):
         return _parquet_rows(content)
+    from bs4 import UnicodeDammit  # slow to import, and needed only for text
+
     # Before these it looks for a byte order mark, which spreadsheets give to UTF-16.
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     if tell and not str(decoded.original_encoding).startswith("utf"):

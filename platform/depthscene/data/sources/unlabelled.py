@@ -41,7 +41,7 @@ def list_frames(
     if any(entry.depth for entry in listing.entries):
         settle_unit(listing, depth_unit)
     settle_intrinsics(listing, camera)
-    for notice in dict.fromkeys(listing.notices):
+    for notice in dict.fromkeys(listing.notices + listing.notices_of_recordings()):
         log.warning(notice)
     return listing.entries
 
@@ -68,7 +68,7 @@ def _listing(source: Any, depth: Path | None, choices: Choices) -> Listing:
         )
     found = find_captures(path, choices, result, depth and depth.absolute())
     result.notices += describe_ignored(found.ignored)
-    for _, entry, _ in found.captures:
+    for entry in (capture.entry for capture in found.captures):
         entry.name = str(source / entry.name if path.is_dir() else source)
         result.entries.append(entry)
     return result

@@ -24,7 +24,7 @@ from depthscene.data.recordings.bags import calibration
 from depthscene.data.recordings.bags.opening import Message, OpenBag, opened_bag
 from depthscene.data.recordings.bags.pictures import colour_of, depth_of
 from depthscene.data.recordings.bags.topics import choose_topics
-from depthscene.data.recordings.base import MOST_PARTS, Recording, Shot
+from depthscene.data.recordings.base import MOST_PARTS, Recording, Shot, start_of, step_of
 from depthscene.data.recordings.registration import Lens, Registration, registration_for
 from depthscene.frames import FARTHEST_METRES
 
@@ -41,12 +41,23 @@ class Bag(Recording):
     rgb_topic: str
     depth_topic: str | None = None
     tolerance: int = 0
+    lag: int = 0
+    """How much longer one stream takes to arrive than the other."""
     registration: Registration | None = None
 
     def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:
         first, last = (self.start + round(time * SECOND) for time in (start, end))
         with opened_bag(self.path) as bag:
-            yield from self._between(bag, first, last, SECOND)
+            margin = self.lag + 2 * self.tolerance
+            if step * SECOND < 8 * margin or not step or not bag.repays_seeking(step):
+                yield from self._between(bag, first, last, SECOND)
+                return
+            for number in range(step_of(start, step), step_of(end, step) + 1):
+                low, high = (self.start + round(start_of(n, step) * SECOND) for n in (number, number + 1))
+                for shot in self._between(bag, max(first, low), min(last, high), margin):
+                    yield shot
+                    if shot.depth or not self.has_depth:
+                        break
 
     def _between(self, bag: OpenBag, first: int, last: int, margin: int) -> Iterator[Shot]:
         topics = list(filter(None, (self.rgb_topic, self.depth_topic)))
@@ -103,7 +114,7 @@ def _add_depth(
     recording: Bag, bag: OpenBag, colour: Message, depth: Message, lens: Lens | None
 ) -> None:
     recording.depth_topic = depth.topic
-    recording.tolerance = _checked_tolerance(bag, colour, depth)
+    recording.tolerance, recording.lag = _timing(bag, colour, depth)
     recording.notices.append(
         f"Paired {colour.topic} with {depth.topic}, at most {recording.tolerance / 1e6:.0f} ms apart."
     )
@@ -131,8 +142,11 @@ def _add_depth(
         recording.intrinsics = own.camera
 
 
-def _checked_tolerance(bag: OpenBag, colour: Message, depth: Message) -> int:
-    """Clocks disagree where stamps part from arrivals, or one stream both begins and ends later."""
+def _timing(bag: OpenBag, colour: Message, depth: Message) -> tuple[int, int]:
+    """The tolerance and the lag.
+
+    Clocks disagree where stamps part from arrivals, or one stream both begins and ends later.
+    """
     samples = [
         [(each.stamp, each.arrival) for each in islice(bag.read([first.topic]), FRAMES_SAMPLED)]
         for first in (colour, depth)
@@ -146,4 +160,5 @@ def _checked_tolerance(bag: OpenBag, colour: Message, depth: Message) -> int:
             check_clocks(
                 [shift, ends.get(depth.topic, -math.inf) - ends.get(colour.topic, -math.inf)]
             )
-    return tolerance_for(*([stamp for stamp, _ in each] for each in samples))
+    stamps = ([stamp for stamp, _ in each] for each in samples)
+    return tolerance_for(*stamps), abs(colour_lag - depth_lag)

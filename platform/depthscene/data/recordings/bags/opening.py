@@ -11,6 +11,9 @@ from depthscene.data.layout.clocks import SECOND
 from depthscene.errors import UserError
 from depthscene.s3 import raise_if_outage
 
+BYTES_FOR_AN_INDEX_ENTRY = 500
+"""So many are read in the time that it takes to pass one."""
+
 
 class Message(NamedTuple):
     topic: str
@@ -35,7 +38,8 @@ def frame_name(frame_id: str) -> str:
 
 
 class OpenBag:
-    def __init__(self, reader: Any) -> None:
+    def __init__(self, reader: Any, size: int) -> None:
+        self._size = size
         self._reader, self.start, self.end = reader, reader.start_time, reader.end_time
         self.counts: dict[str, int] = {}
         for connection in reader.connections:
@@ -56,6 +60,13 @@ class OpenBag:
         if connections := [each for each in reader.connections if each.topic in topics]:
             for connection, arrival, content in reader.messages(connections, start, end):
                 yield Message(connection.topic, arrival, self._fields(connection, content))
+
+    def repays_seeking(self, seconds: float) -> bool:
+        """To skip this long. For each seek rosbags walks the index, or an MCAP that has none."""
+        storage = getattr(self._reader.readers[0], "storage", None)
+        indexed = all(getattr(file, "chunks", True) for file in getattr(storage, "storages", [storage]))
+        skipped = self._size * seconds * SECOND / (self.end - self.start)
+        return indexed and skipped > BYTES_FOR_AN_INDEX_ENTRY * sum(self.counts.values())
 
     def first(self, topic: str) -> Message:
         for message in self.read([topic]):
@@ -88,7 +99,7 @@ def opened_bag(path: Path) -> Iterator[OpenBag]:
         # SQLite bags from before ROS 2 Iron carry no definitions of their messages.
         types = get_typestore(Stores.ROS2_HUMBLE) if path.suffix != ".bag" else None
         with AnyReader([path], default_typestore=types) as reader:
-            yield OpenBag(reader)
+            yield OpenBag(reader, sum(file.stat().st_size for file in files))
     except (UserError, MemoryError):
         raise
     except Exception as error:  # damage surfaces from SQLite, struct, three codecs and assertions
