@@ -1,10 +1,11 @@
 """Ingest of a generated bag, beside one bare pass of rosbags over it.
 
 The bag holds raw 640x480 colour and depth at 30 Hz, from a camera that pans across generated rooms
-and never rests. Each contender is a whole process, and the bag is in the page cache if it fits.
+and never rests. Each contender is a whole process. Without --cold the bag is in the page cache.
 """
 
 import argparse
+import os
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from benchmarks.shared.commands import run_python, run_verb, scratch_with_empty_home, watched_verb
-from benchmarks.shared.printing import median_and_range, print_header, print_row
+from benchmarks.shared.printing import print_header, print_row
 from benchmarks.shared.timing import CORES, timed
 from depthscene.data.synthetic.furnishing import furnish
 from depthscene.data.synthetic.raycast import Camera, render
@@ -69,10 +70,19 @@ def write_bag(path: Path, storage: str, count: int) -> None:
                 bag.write(topic, stamp, serialise(image, kind))
 
 
+def flush(bag: Path, evict: bool) -> None:
+    for file in bag.iterdir() if bag.is_dir() else [bag]:
+        with file.open("rb") as opened:
+            os.fsync(opened)
+            if evict:
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gigabytes", type=float, default=5)
     parser.add_argument("--storage", choices=("ros1", "mcap", "sqlite"), default="ros1")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cold", action="store_true", help="read the bag from the disk each time")
     parser.add_argument("--also", action="append", default=[], help="such as --also=--every=0")
 
 
@@ -86,13 +96,15 @@ def run(args: argparse.Namespace) -> None:
         run_python("-c", BARE_PASS, bag)
         bare, ours = [], []
         for _ in range(args.repeats):
-            bare.append(timed(run_python, "-c", BARE_PASS, bag)[0])
-            ours.append(timed(run_verb, *ingest)[0])
+            for times, *call in ((bare, run_python, "-c", BARE_PASS, bag), (ours, run_verb, *ingest)):
+                flush(bag, args.cold)
+                times.append(timed(*call)[0])
 
         def show(name: str, seconds: list[float], *more: object) -> None:
             middle = statistics.median(seconds)
             ratios = f"{middle / statistics.median(bare):.2f}", f"{count / RATE / middle:.1f}"
-            print_row(name, median_and_range(seconds), *ratios, *more)
+            spread = f" ({min(seconds):.2f} to {max(seconds):.2f})" * (len(seconds) > 1)
+            print_row(name, f"{middle:.2f}{spread}", *ratios, *more)
 
         print(f"{args.gigabytes:g} GB as {args.storage}: {count:,} frames, on {CORES} cores\n")
         print_header("", "Seconds", "Against rosbags", "Times real time", "Frames kept", "Peak GB")

@@ -87,16 +87,18 @@ class StoredFrame(NamedTuple):
 
 
 def frame_table(records: Sequence[Record]) -> pa.Table:
-    rows = []
-    for record in records:
-        row = dict(vars(record), depth=None, intrinsics=list(record.intrinsics))
-        if record.depth is not None:
-            values = record.depth.values
-            row["depth"] = _pack(values)
-            row["depth_type"], row["depth_width"] = values.dtype.name, values.shape[1]
-            row["depth_units_per_metre"] = record.depth.units_per_metre
-        rows.append(row)
-    return pa.Table.from_pylist(rows, FRAME_SCHEMA)
+    # A chunk for each frame, so that no buffer of the whole shard has to be grown.
+    return pa.concat_tables(pa.Table.from_pylist([_row(r)], FRAME_SCHEMA) for r in records)
+
+
+def _row(record: Record) -> dict[str, Any]:
+    row = dict(vars(record), depth=None, intrinsics=list(record.intrinsics))
+    if record.depth is not None:
+        values = record.depth.values
+        row["depth"] = _pack(values)
+        row["depth_type"], row["depth_width"] = values.dtype.name, values.shape[1]
+        row["depth_units_per_metre"] = record.depth.units_per_metre
+    return row
 
 
 def decode_frame(row: dict[str, Any]) -> Frame:

@@ -16,12 +16,12 @@ ASPECTS = ((3, 4), (9, 16), (30, 53))
 
 def read_raw(file: Path) -> NDArray[np.uint16]:
     content, shape = read_content(file), None
-    stems = (f"{file.stem}_metadata", re.sub(r"_([\d.]+)$", r"_metadata_\1", file.stem), file.stem)
+    stems = (f"{file.stem}_metadata", re.sub(r"_[\d.]+$", r"_metadata\g<0>", file.stem), file.stem)
     notes = (file.with_name(stem + kind) for stem in stems for kind in (".csv", ".txt", ".json"))
     if note := next((note for note in notes if note.is_file()), None):
-        fields = fields_of(read_content(note))
-        # rs-convert's metadata has no size.
-        shape = fields.shape or _shape_of_preview(file) or _usual_shape(len(content) // 2)
+        shape = fields_of(read_content(note)).shape
+        if shape is None and note.stem != file.stem:  # rs-convert's metadata has no size
+            shape = _shape_of_preview(file) or _usual_shape(len(content) // 2)
     if shape is None:
         raise BadFileError(
             f"is raw values with no header, and no {file.stem}_metadata.csv beside it gives its "

@@ -5,7 +5,7 @@ import numpy as np
 from depthscene.data.recordings.base import Recording
 from depthscene.frames import BLANK_SPREAD
 
-LOOK_EVERY_S, LEAST_LOOKS = 1.0, 100
+LOOK_EVERY_S, LEAST_LOOKS = 2.0, 50
 KEPT_WHOLE = 10
 """Up to this many frames were picked by hand."""
 LEAST_CHANGE = 0.25
