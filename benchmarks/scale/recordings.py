@@ -1,19 +1,23 @@
 """Ingest of a generated bag, beside one bare pass of rosbags over it.
 
 The bag holds raw 640x480 colour and depth at 30 Hz, from a camera that pans across generated rooms
-and never rests. Each contender is a whole process. Without --cold the bag is in the page cache.
+and never rests. Each is timed as a whole process, and as a call in a Python that has imported it.
+Without --cold the bag is in the page cache.
 """
 
 import argparse
+import logging
 import os
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+import depthscene
 from benchmarks.shared.commands import run_python, run_verb, scratch_with_empty_home, watched_verb
 from benchmarks.shared.printing import print_header, print_row
 from benchmarks.shared.timing import CORES, timed
@@ -93,23 +97,38 @@ def run(args: argparse.Namespace) -> None:
         bag = scratch / "hall" / ("tour.bag" if args.storage == "ros1" else "tour")
         write_bag(bag, args.storage, count)
         ingest = ("ingest", bag, scratch / "set", "--overwrite")
-        run_python("-c", BARE_PASS, bag)
-        bare, ours = [], []
-        for _ in range(args.repeats):
-            for times, *call in ((bare, run_python, "-c", BARE_PASS, bag), (ours, run_verb, *ingest)):
+        calls = {
+            "rosbags": partial(run_python, "-c", BARE_PASS, bag),
+            "ingest": partial(run_verb, *ingest),
+            "rosbags, in Python": partial(
+                exec, BARE_PASS.replace("sys.argv[1]", repr(str(bag))), {}
+            ),
+            "ingest, in Python": partial(depthscene.ingest, bag, scratch / "set", overwrite=True),
+        }
+        times: dict[str, list[float]] = {name: [] for name in calls}
+        logging.disable(logging.WARNING)
+        for repeat in range(1 + args.repeats):
+            for name, call in calls.items():
                 flush(bag, args.cold)
-                times.append(timed(*call)[0])
+                times[name] += [timed(call)[0]] * bool(repeat)  # the first warms up
 
-        def show(name: str, seconds: list[float], *more: object) -> None:
+        def show(name: str, seconds: list[float], kept: object = "", peak: object = "") -> None:
+            bare = times["rosbags, in Python" if "Python" in name else "rosbags"]
             middle = statistics.median(seconds)
-            ratios = f"{middle / statistics.median(bare):.2f}", f"{count / RATE / middle:.1f}"
             spread = f" ({min(seconds):.2f} to {max(seconds):.2f})" * (len(seconds) > 1)
-            print_row(name, f"{middle:.2f}{spread}", *ratios, *more)
+            ratios = f"{middle / statistics.median(bare):.2f}", f"{count / RATE / middle:.0f}"
+            print_row(name, f"{middle:.2f}{spread}", *ratios, kept, peak)
 
         print(f"{args.gigabytes:g} GB as {args.storage}: {count:,} frames, on {CORES} cores\n")
         print_header("", "Seconds", "Against rosbags", "Times real time", "Frames kept", "Peak GB")
-        show("rosbags alone", bare, "", "")
+        for name, seconds in times.items():
+            show(name, seconds)
         for option in ("", *args.also):
-            summary, seconds, peak = watched_verb(*ingest, *option.split())
-            kept = sum(summary["splits"].values())
-            show(f"ingest {option}", [seconds] if option else ours, kept, f"{peak:.2f}")
+            flush(bag, args.cold)
+            summary, took, peak = watched_verb(*ingest, *option.split())
+            show(
+                f"ingest {option or 'with its memory watched'}",
+                [took],
+                sum(summary["splits"].values()),
+                f"{peak:.2f}",
+            )

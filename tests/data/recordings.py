@@ -130,11 +130,16 @@ def write_tum(folder, frames, depth_late=0.01):
     return folder
 
 
-def write_video(path, pictures, rate=30, rotation=0):
-    """H.264 in RGB with no loss, so that its frames can be compared exactly."""
+def write_video(path, pictures, rate=30, rotation=0, reordered=False):
+    """H.264 in RGB with no loss or, if frames are stored out of turn, with very little."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as video:
-        track = video.add_stream("libx264rgb", rate, {"crf": "0", "g": "12", "preset": "ultrafast"})
+        options = (
+            {"qp": "1", "x264-params": "bframes=2:b-adapt=0:scenecut=0"}
+            if reordered
+            else {"qp": "0"}
+        )
+        track = video.add_stream("libx264rgb", rate, options | {"g": "12"})
         codec = track.codec_context
         codec.height, codec.width, codec.pix_fmt = *pictures[0].shape[:2], "rgb24"
         if rotation:

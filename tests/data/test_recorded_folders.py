@@ -28,7 +28,10 @@ camera_name: head
 camera_matrix: {rows: 3, cols: 3, data: [120, 0, 62.5, 0, 122, 48.5, 0, 0, 1]}
 distortion_model: plumb_bob
 """
-VIEWER = "Frame Info: \nType,Depth\nResolution x,64\nResolution y,48\n\nIntrinsic:,\nFx,60\nFy,61\nPPx,31\nPPy,24\n"
+VIEWER = (
+    "Frame Info: \nType,Depth\nResolution x,64\nResolution y,48\n\n"
+    "Intrinsic:,\nFx,60\nFy,61\nPPx,31\nPPy,24\n"
+)
 
 
 def raw(n):
@@ -44,7 +47,17 @@ def text(content):
 
 
 LAYOUTS = {
-    "tum": {"rgb/{s}.png": view, "depth/{s_late}.png": distances, "K.txt": text(MATRIX)},
+    "tum": {
+        "rgb/{s}.png": view,
+        "depth/{s_late}.png": distances,
+        "depth_colormap/{s_late}.png": view,
+        "K.txt": text(MATRIX),
+    },
+    "scannet-sens": {
+        "frame-{n:06}.color.png": view,
+        "frame-{n:06}.depth.pgm": distances,
+        "_info.txt": text("m_calibrationColorIntrinsic = 60 0 31 0 0 61 24 0 0 0 1 0 0 0 0 1\n"),
+    },
     "nanoseconds": {
         "cam0/{ns}.png": view,
         "depth0/{ns_late}.png": distances,
@@ -59,6 +72,7 @@ LAYOUTS = {
     "rs-convert": {
         "rec_Color_{ms}.png": view,
         "rec_Color_metadata_{ms}.txt": text("Stream: Color\n"),
+        "rec_Infrared_{ms_late}.png": mask,
         "rec_Depth_{ms_late}.png": colour,
         "rec_Depth_{ms_late}.raw": raw,
         "rec_Depth_metadata_{ms_late}.txt": text("Stream: Depth\nFrame Counter: 3\n"),
@@ -142,6 +156,14 @@ def test_lists_give_the_times_of_frames_whose_names_do_not(tmp_path):
     assert dataset.classes == ("hall",) and list(map(number_of, all_frames(dataset))) == [0, 1, 3]
 
 
+def test_numbered_recordings_are_not_classes(tmp_path):
+    for n in (1, 2):
+        write_tum(tmp_path / f"in/hall/seq{n}", clip(4 * n, 2))
+    for n, source in enumerate(["in", "in/hall"]):
+        dataset = ingested(tmp_path / source, tmp_path / str(n), depth_unit="mm")
+        assert dataset.index["group"].unique().to_pylist() == ["hall/seq1", "hall/seq2"]
+
+
 def test_folders_whose_clocks_are_apart_are_refused(tmp_path):
     write_tum(tmp_path / "in/hall/seq1", clip(0, 1) * 70, depth_late=1.5)
     with pytest.raises(UserError, match=r"1\.5 s after its colour, so the two clocks disagree"):
@@ -160,16 +182,16 @@ def test_numbered_footage_is_thinned_and_numbered_photographs_are_not(tmp_path):
     assert (len(names), dataset.origin["frames_without_group"]) == (38, 24)
 
 
-@pytest.mark.parametrize("name", ["walk.mp4", "walk.mkv"])
+@pytest.mark.parametrize("name", ["walk.mp4", "walk.mkv", "walk.avi"])
 def test_a_video_read_in_parts_keeps_step_with_its_depth(tmp_path, monkeypatch, name):
     monkeypatch.setattr(tasks, "FRAMES_PER_PART", 10)
-    video = write_video(tmp_path / "hall" / name, [view(n) for n in range(31)])
+    video = write_video(tmp_path / "hall" / name, [view(n) for n in range(31)], 10, reordered=True)
     assert ingested(video, tmp_path / "alone").depth == "none"
     for n in range(31):
         save(tmp_path / f"hall/walk_depth/{n + 1}.png", distances(n))
     frames = all_frames(ingested(video, tmp_path / "set", depth_unit="mm", every=0))
     assert list(map(number_of, frames)) == list(range(31))
-    assert all(np.array_equal(frame.rgb, view(n)) for n, frame in enumerate(frames))
+    assert all(abs(frame.rgb - view(n).astype(int)).max() < 4 for n, frame in enumerate(frames))
 
     (tmp_path / "hall/walk_depth/1.png").unlink()
     with pytest.raises(UserError, match=r"has 31 frames.* has 30 depth maps"):

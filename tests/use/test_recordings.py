@@ -65,7 +65,10 @@ def tour(tmp_path_factory):
     for here in rooms:
         for step in range(STAY_S * RATE):
             if step % 20 == 0:
-                glimpse, other = range(step + 10, step + random.integers(11, 15)), random.choice(rooms)
+                glimpse, other = (
+                    range(step + 10, step + random.integers(11, 15)),
+                    random.choice(rooms),
+                )
             room, time = other if step in glimpse else here, step / RATE
             position = room.size[0] * (0.4 + 0.2 * time / STAY_S), 1.5, 0.3
             pose = Camera(position, 0.15 * np.sin(2.5 * time), 0.19 + 0.06 * np.sin(4 * time))

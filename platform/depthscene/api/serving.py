@@ -52,7 +52,7 @@ def serve(
     depth_unit
         For requests that give none: mm, cm, m or a number of units per metre.
     intrinsics
-        For requests that give none: fx,fy,cx,cy in pixels at the colour image's size, or a camera file.
+        For requests that give none: fx,fy,cx,cy at the colour image's size, or a camera file.
     rotate
         Turn every frame clockwise by 90, 180 or 270 degrees, for a camera that was not upright.
     replicas

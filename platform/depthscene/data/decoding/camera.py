@@ -39,7 +39,7 @@ class Calibration(Intrinsics):
         if not same_aspect(self.shape, shape):
             raise BadFileError(
                 f"is {shape[1]}x{shape[0]}, and its camera was calibrated at "
-                f"{self.shape[1]}x{self.shape[0]}, which is another shape. Calibrate it at this one."
+                f"{self.shape[1]}x{self.shape[0]}, another shape. Calibrate it at this one."
             )
         return Intrinsics(*self).resized(self.shape, shape)
 

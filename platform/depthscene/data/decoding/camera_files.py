@@ -16,7 +16,15 @@ from depthscene.data.decoding.files import BadFileError, naming, read_content
 from depthscene.frames import Intrinsics
 
 MAX_BYTES = 1 << 20
-MATRIX_KEYS = ("cameramatrix", "intrinsicmatrix", "intrinsics", "intrinsic", "k", "camk")
+MATRIX_KEYS: tuple[str, ...] = (
+    "cameramatrix",
+    "intrinsicmatrix",
+    "intrinsics",
+    "intrinsic",
+    "k",
+    "camk",
+)
+MATRIX_KEYS += ("mcalibrationcolorintrinsic",)  # ScanNet's _info.txt
 SIZE_KEYS = (("height", "width"), ("imageheight", "imagewidth"), ("resolutiony", "resolutionx"))
 
 
@@ -86,7 +94,7 @@ def _key(name: str) -> str:
 
 
 def _of_numbers(values: Any, shape: tuple[int, int] | None) -> Calibration:
-    numbers = np.array(values, float).ravel()
+    numbers = np.array(values.split() if isinstance(values, str) else values, float).ravel()
     if len(numbers) == 6:  # ARKitScenes: width, height, fx, fy, cx, cy
         shape, numbers = (int(numbers[1]), int(numbers[0])), numbers[2:]
     elif len(numbers) != 4:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 
 from depthscene.data.ingest.packing import Packed
-from depthscene.data.ingest.tasks import Part
+from depthscene.data.ingest.tasks import Part, unpaired_notices
 from depthscene.data.recordings.bags.bag import Bag
 from depthscene.data.sources.base import Choices, Listing
 from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES
@@ -13,7 +13,7 @@ from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES
 def account(
     listing: Listing, tasks: list[list[Part]], results: list[Packed], choices: Choices
 ) -> None:
-    """Mark each stored row as `grouped` and its split as `given`, and add to the listing's lines."""
+    """Mark each stored row as `grouped` and its split as `given`, and add notices."""
     kept: Counter[int] = Counter()
     seen: Counter[int] = Counter()
     digests: dict[bool, set[bytes]] = {True: set(), False: set()}
@@ -36,9 +36,9 @@ def account(
     listing.mistakes += [
         each.lack_of_frames() for each in entries if not kept[id(each)] + seen[id(each)]
     ]
-    if (choices.rgb_topic or choices.depth_topic) and not listing.broken:
-        if not any(isinstance(recording, Bag) for recording in recordings.values()):
-            listing.notices.append("A topic was given, but no source is a bag.")
+    bags = listing.broken or any(isinstance(each, Bag) for each in recordings.values())
+    if (choices.rgb_topic or choices.depth_topic) and not bags:
+        listing.notices.append("A topic was given, but no source is a bag.")
     if not recordings:
         listing.notices += ["--every was given, but no source is a recording."] * bool(
             choices.every
@@ -54,14 +54,11 @@ def account(
         f"Kept {count:,} of the {total:,} frames of {len(recordings):,} recording(s)"
         + (f": {rule}." if rule and count < total else ".")
     )
-    if unpaired := sum(each.unpaired for each in (*results, *recordings.values())):  # type: ignore[attr-defined]
-        listing.notices.append(
-            f"Passed over {unpaired:,} colour frames with no depth near in time."
-        )
+    listing.notices += unpaired_notices(entries, sum(result.unpaired for result in results))
 
 
 def assumed_intrinsics(listing: Listing, results: list[Packed]) -> int:
-    """The number of frames with depth whose camera had to be assumed, now or in an earlier ingest."""
+    """The number of frames with depth whose camera was assumed, now or in an earlier ingest."""
     earlier: int = listing.recorded.get("frames_with_assumed_intrinsics", 0)
     if assumed := earlier + sum(result.assumed for result in results):
         listing.notices.append(

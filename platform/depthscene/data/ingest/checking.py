@@ -6,7 +6,12 @@ import cv2
 import numpy as np
 
 from depthscene.data.decoding.camera import parse_rotation
-from depthscene.data.decoding.colour import ColourFacts, decode_colour, examine_colour, undeflated_png
+from depthscene.data.decoding.colour import (
+    ColourFacts,
+    decode_colour,
+    examine_colour,
+    undeflated_png,
+)
 from depthscene.data.decoding.depth import AbsurdDepthError, DepthMap
 from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.decoding.images import paired_depth, upright_camera

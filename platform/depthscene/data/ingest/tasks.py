@@ -53,6 +53,13 @@ class Part:
                 )
 
 
+def unpaired_notices(entries: list[Entry], met: int) -> list[str]:
+    """`met` counts those that were found in reading, and the recordings know of the rest."""
+    known = {id(each.recording): each.recording.unpaired for each in entries if each.recording}
+    count = met + sum(known.values())
+    return [f"Passed over {count:,} colour frames with no depth near in time."] * bool(count)
+
+
 def check_every(every: float | None) -> None:
     if every is not None and not (isinstance(every, int | float) and 0 <= every < math.inf):
         raise UserError(f"--every is {every!r}. Give seconds between frames, or 0 for every frame.")

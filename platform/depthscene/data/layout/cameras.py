@@ -16,7 +16,7 @@ from depthscene.data.decoding.files import BadFileError, read_content
 from depthscene.data.layout.role_words import read_name
 
 SUFFIXES = {".json", ".yaml", ".yml", ".txt", ".csv", ".pincam"}
-_CAMERA_WORD = re.compile(r"intrin|extrin|calib|(?<![a-z])(cam|k(?![a-z]))")
+_CAMERA_WORD = re.compile(r"intrin|extrin|calib|^_info$|(?<![a-z])(cam|k(?![a-z]))")
 _PLACEMENT_WORD = re.compile("extrin|pose|traj")
 
 

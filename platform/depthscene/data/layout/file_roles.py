@@ -2,50 +2,32 @@
 
 import os
 from collections import Counter, defaultdict
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Literal
 
 from PIL import Image
 
 from depthscene.bucket_path import map_under
-from depthscene.data.decoding.depth import read_depth_file
-from depthscene.data.decoding.files import FORMATS, BadFileError, holds_measurements
+from depthscene.data.decoding.files import FORMATS, holds_measurements
 from depthscene.data.layout.file_tree import (
     ARRAY_SUFFIXES,
     DEPTH_SUFFIXES,
     IMAGE_SUFFIXES,
 )
 from depthscene.data.layout.role_words import read_name
-from depthscene.data.layout.stamps import numbered
+from depthscene.data.layout.sensor_roles import (
+    with_arrays_as_depth,
+    with_cameras_as_colour,
+    with_stamped_companions,
+)
+from depthscene.data.layout.sorted_file import Role, SortedFile, View, scene_folders
+from depthscene.data.layout.stamps import has_stamp
 from depthscene.s3 import raise_if_outage
 
 NOTE_SUFFIXES = {".txt", ".json", ".yaml", ".yml", ".xml", ".md", ".log", ".ini", ".db", ".py"}
 """Files that describe depth, even where they are named for it."""
 ONLY_DEPTH_SUFFIXES = {".npy", ".pfm", ".exr"}
-LEAST_SIDE = 8
-"""Of a depth map. A pose or a list of boxes has fewer columns."""
-
-Role = Literal["colour", "depth", "companion", "other"]
-View = tuple[tuple[str, ...], tuple[str, ...]]
-"""What one frame's files have in common: their scene's folders, and the words of their name."""
-
-
-@dataclass(frozen=True, slots=True)
-class SortedFile:
-    path: Path
-    """Relative to the folder."""
-    role: Role
-    view: View
-    rank: int = 0
-    """See `Name.rank`."""
-    perhaps_depth: bool = False
-
-
-def scene_folders(file: PurePath) -> tuple[str, ...]:
-    """A file's folders, less those such as `rgb` and `depth` that only say what kind it is."""
-    return tuple(part for part in file.parts[:-1] if not read_name(part).is_only_a_role)
 
 
 def sort_files(folder: Path, paths: list[Path]) -> list[SortedFile]:
@@ -55,10 +37,10 @@ def sort_files(folder: Path, paths: list[Path]) -> list[SortedFile]:
     files = _with_twins_as_depth(
         map_under(folder, lambda path: _by_itself(folder, path, wrappers), paths)
     )
-    files = _with_companion_folders(folder, _with_cameras_as_colour(files))
+    files = _with_companion_folders(folder, with_stamped_companions(with_cameras_as_colour(files)))
     colours = {file.view for file in files if file.role == "colour"}
     files = map_under(folder, lambda file: _among_frames(folder, file, colours), files)
-    return _with_arrays_as_depth(folder, files, colours)
+    return with_arrays_as_depth(folder, files, colours)
 
 
 def _by_itself(folder: Path, path: Path, wrappers: int) -> SortedFile:
@@ -100,74 +82,6 @@ def _with_twins_as_depth(files: list[SortedFile]) -> list[SortedFile]:
     if 2 * len(twins) <= len(photos):
         return files
     return [replace(file, role="depth") if file.path in twins else file for file in files]
-
-
-def _with_cameras_as_colour(files: list[SortedFile]) -> list[SortedFile]:
-    """A `depth` folder's colour may lie beside it under a camera's name: cam0, or lowres_wide."""
-    scenes = {file.view[0] for file in files if file.role == "colour"}
-    lone: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for file in files:
-        if file.role == "depth" and file.view[0] not in scenes and file.rank >= 0:
-            lone[file.view[0]].add(file.path.parent.name)
-    cameras: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    with_depth = {file.view[0] for file in files if file.role == "depth"}
-    for scene in sorted(scenes - with_depth):
-        if scene and scene[:-1] in lone and not read_name(scene[-1]).is_companion:
-            cameras[scene[:-1]].append(scene[-1])
-    chosen = {}
-    for scene, names in cameras.items():
-        words = {text for folder in lone[scene] for text, _ in read_name(folder).tokens}
-        alike = [name for name in names if words & {text for text, _ in read_name(name).tokens}]
-        if len(alike or names) == 1 and all(read_name(name).is_only_a_role for name in lone[scene]):
-            chosen[scene] = (alike or names)[0]
-
-    def placed(file: SortedFile) -> SortedFile:
-        scene, words = file.view
-        if file.role != "colour" or not scene or scene[:-1] not in chosen or scene in with_depth:
-            return file
-        if scene[-1] == chosen[scene[:-1]]:
-            return replace(file, view=(scene[:-1], words))
-        return replace(file, role="companion")
-
-    return list(map(placed, files)) if chosen else files
-
-
-def _with_arrays_as_depth(
-    root: Path, files: list[SortedFile], colours: set[View]
-) -> list[SortedFile]:
-    """01.npz beside 01.jpg is depth if it holds a map, and 01.png beside 01.raw may be a picture."""
-    depths = {file.view for file in files if file.role == "depth"}
-    raws = {file.path for file in files if file.role == "depth" and file.path.suffix == ".raw"}
-    verdicts: dict[tuple[Path, str], bool] = {}
-
-    def is_depth(path: Path) -> bool:
-        """Judged by the first such file in its folder."""
-        if (kind := (path.parent, path.suffix)) not in verdicts:
-            verdicts[kind] = False
-            with suppress(BadFileError):
-                verdicts[kind] = min(read_depth_file(root / path, 1).values.shape) >= LEAST_SIDE
-        return verdicts[kind]
-
-    def settled(file: SortedFile) -> SortedFile:
-        path = file.path
-        if (
-            file.role == "other"
-            and file.perhaps_depth
-            and file.view in colours
-            and file.view not in depths
-        ):
-            return replace(file, role="depth") if is_depth(path) else file
-        if raws and file.role == "depth" and path not in raws and path.with_suffix(".raw") in raws:
-            return file if is_depth(path) else replace(file, role="companion")
-        if (
-            path in raws
-            and (root / (twin := path.with_suffix(".png"))).is_file()
-            and is_depth(twin)
-        ):
-            return replace(file, role="companion")
-        return file
-
-    return list(map(settled, files))
 
 
 def _with_companion_folders(root: Path, files: list[SortedFile]) -> list[SortedFile]:
@@ -232,7 +146,7 @@ def _among_frames(root: Path, file: SortedFile, colours: set[View]) -> SortedFil
         return file
     if words[-1:] == ("d",):
         return replace(file, view=(scene, words[:-1]))
-    if suffix in ARRAY_SUFFIXES and len(numbered(file.path)[1]) >= 7:  # it may pair by time
+    if suffix in ARRAY_SUFFIXES and has_stamp(file.path):  # it may pair by time
         return file
     # Neither poses.npy nor depth_timestamps.csv has an image, and neither is a depth map.
     stray = suffix not in IMAGE_SUFFIXES or (suffix == ".npy" and not file.perhaps_depth)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from depthscene.data.decoding.files import BadFileError, naming
-from depthscene.data.layout.file_roles import SortedFile, View, sort_files
+from depthscene.data.layout.file_roles import sort_files
 from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, IMAGE_SUFFIXES, all_files
 from depthscene.data.layout.role_words import read_name
 from depthscene.data.layout.sequences import Scene, Timed, timed_sequences
+from depthscene.data.layout.sorted_file import SortedFile, View
 from depthscene.data.layout.stamps import listed_stamps
 from depthscene.errors import UserError
 

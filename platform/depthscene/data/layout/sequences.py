@@ -7,12 +7,12 @@ from pathlib import Path
 
 from depthscene.data.decoding.files import BadFileError
 from depthscene.data.layout.clocks import Stamped, check_clocks, nearest_pairs, tolerance_for
-from depthscene.data.layout.file_roles import SortedFile
+from depthscene.data.layout.sorted_file import SortedFile
 from depthscene.data.layout.stamps import numbered, stamps_in_names
 
 Scene = tuple[str, ...]
 Streams = dict[tuple[str, ...], list[Path]]
-LISTED = ("",)
+LISTED: tuple[str, ...] = ("",)
 """The stream of the files that a list names, which leaves out the rest."""
 
 
@@ -65,9 +65,9 @@ def timed_sequences(
 
     for sides in scenes.values():
         colour_streams, depth_streams = ({LISTED: s[LISTED]} if LISTED in s else s for s in sides)
-        for words, files in colour_streams.items():
+        for words, own in colour_streams.items():
             only = len(colour_streams) == len(depth_streams) == 1  # such as c_TIME and d_TIME
             partners = next(iter(depth_streams.values())) if only else depth_streams.get(words, [])
-            timed = Timed(stamped(files), stamped(partners))
-            if timed.colours and (timed.depths or (not depths and len(files) > 1)):
+            timed = Timed(stamped(own), stamped(partners))
+            if timed.colours and (timed.depths or (not depths and len(own) > 1)):
                 yield timed

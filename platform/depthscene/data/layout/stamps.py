@@ -27,11 +27,17 @@ def numbered(file: Path) -> tuple[tuple[str, ...], str]:
     return read_name(file.stem[: found[-1].start()]).words(), found[-1][0]
 
 
+def has_stamp(file: Path) -> bool:
+    """Whether the number in its name may be a time."""
+    text = numbered(file)[1]
+    return "." in text or (len(text) >= 7 and not _DATE.match(text))
+
+
 def stamps_in_names(files: Sequence[Path]) -> list[int] | None:
     """In nanoseconds. None where the numbers are counters, dates or ids."""
-    texts = [numbered(file)[1] for file in files]
-    if not all("." in text or (len(text) >= 7 and not _DATE.match(text)) for text in texts):
+    if not all(map(has_stamp, files)):
         return None
+    texts = [numbered(file)[1] for file in files]
     numbers = list(map(Decimal, texts))
     for unit in UNITS:
         stamps = [int(number * unit) for number in numbers]

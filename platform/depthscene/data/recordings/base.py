@@ -61,7 +61,7 @@ class Recording(ABC):
 
     @abstractmethod
     def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:
-        """The frames from `start` until `end`. With a `step`, any but one in each may be left out."""
+        """The frames from `start` until `end`. Only the first pair in each `step` is needed."""
 
 
 def step_of(time: float, step: float) -> int:

@@ -51,11 +51,11 @@ class Registration:
             raise BadFileError("changes its size, so its calibration no longer holds.")
         rays, reach, target = _geometry(self)
         seen = np.flatnonzero(depth.values)
-        shift = np.float32(self.transform[3:12:4])[:, None] * np.float32(depth.units_per_metre)
+        shift = np.array(self.transform[3:12:4], np.float32)[:, None] * depth.units_per_metre
         points = rays.take(seen, 1) * depth.values.ravel()[seen] + shift
         with np.errstate(divide="ignore", invalid="ignore"):
             centres = _projected(points, target)
-            half, sides = reach.take(seen, 1), np.float32(target.shape[::-1])[:, None]
+            half, sides = reach.take(seen, 1), np.array(target.shape[::-1], np.float32)[:, None]
             low, high = (
                 np.ceil(centres - half).clip(0),
                 np.floor(centres + half).clip(None, sides - 1),
@@ -108,7 +108,7 @@ def _geometry(pair: Registration) -> tuple[NDArray[np.float32], NDArray[np.float
     rotation = np.reshape(pair.transform, (4, 4))[:3, :3]
     rays = (rotation @ np.vstack([flat.reshape(-1, 2).T, np.ones(len(flat))])).astype(np.float32)
     far = _projected(rays, target).reshape(2, *depth.shape)
-    size = abs(np.gradient(far, axis=1)) + abs(np.gradient(far, axis=2))
+    size = np.abs(np.gradient(far, axis=(1, 2))).sum(0)
     reach = np.nan_to_num(size * OVERLAP / 2).clip(0.5, 2 * MOST_MAGNIFIED)
     return rays, reach.reshape(2, -1), target
 

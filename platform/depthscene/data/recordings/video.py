@@ -1,6 +1,7 @@
 """A video as a recording, alone or with a folder of depth frames."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from depthscene.data.recordings.frame_files import depth_reader
 from depthscene.data.recordings.registration import Registration
 from depthscene.s3 import raise_if_outage
 
+SEEK_MARGIN_S = 1.0
+"""Some containers seek only roughly."""
 ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}
 """EXIF's, by the degrees anticlockwise through which a player turns the video."""
 
@@ -21,21 +24,26 @@ ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}
 @dataclass(kw_only=True)
 class Video(Recording):
     path: Path
-    first_tick: int
+    ticks: list[int]
+    """When each frame is shown, in the track's own unit."""
     depths: dict[int, Path]
-    """By the tick at which their colour frame is shown."""
+    """By the number of their frame."""
     registration: Registration | None = None
 
     def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:
         with _opened(self.path) as (video, track):
-            if start > 0:
-                video.seek(self.first_tick + int(start / track.time_base), stream=track)
+            first, number = self.ticks[0], None
+            if start > SEEK_MARGIN_S:
+                video.seek(first + int((start - SEEK_MARGIN_S) / track.time_base), stream=track)
             for frame in video.decode(track):
-                time = float((frame.pts - self.first_tick) * track.time_base)
+                # AVI stores no times, so those of frames that are decoded out of turn are wrong.
+                counted = number is not None and video.format.name == "avi"
+                number = (number or 0) + 1 if counted else bisect_left(self.ticks, frame.pts)
+                time = float((self.ticks[number] - first) * track.time_base)
                 if time >= end:
                     return
                 if time >= start:
-                    depth, suffix = self.depths.get(frame.pts), f"@{time:.3f}"
+                    depth, suffix = self.depths.get(number), f"@{time:.3f}"
                     yield Shot(
                         partial(frame.to_ndarray, format="rgb24"),
                         depth_reader(depth, self.registration),
@@ -65,8 +73,8 @@ def open_video(path: Path, depths: Sequence[Path]) -> Video:
         )
     return Video(
         path=path,
-        first_tick=ticks[0],
-        depths=_by_tick(ticks, depths) if depths else {},
+        ticks=ticks,
+        depths=_by_number(len(ticks), depths) if depths else {},
         frames=len(ticks),
         seconds=seconds,
         has_depth=bool(depths),
@@ -74,17 +82,17 @@ def open_video(path: Path, depths: Sequence[Path]) -> Video:
     )
 
 
-def _by_tick(ticks: list[int], files: Sequence[Path]) -> dict[int, Path]:
+def _by_number(frames: int, files: Sequence[Path]) -> dict[int, Path]:
     """In order where there are as many, or by number where only some in the middle are missing."""
     numbers = {file: tuple(map(float, re.findall(r"\d+\.?\d*", file.stem))) for file in files}
     files = sorted(files, key=numbers.__getitem__)
-    if len(set(numbers.values())) == len(files) == len(ticks):
-        return dict(zip(ticks, files, strict=True))
+    if len(set(numbers.values())) == len(files) == frames:
+        return dict(enumerate(files))
     counted = [int(numbers[file][-1]) for file in files if numbers[file]]
-    if len(set(counted)) == len(files) and counted[-1] - counted[0] + 1 == len(ticks):
-        return {ticks[n - counted[0]]: file for n, file in zip(counted, files, strict=True)}
+    if len(set(counted)) == len(files) and counted[-1] - counted[0] + 1 == frames:
+        return {n - counted[0]: file for n, file in zip(counted, files, strict=True)}
     raise BadFileError(
-        f"has {len(ticks):,} frames, and {files[0].parent} has {len(files):,} depth maps, so they "
+        f"has {frames:,} frames, and {files[0].parent} has {len(files):,} depth maps, so they "
         "may be out of step. Give one numbered depth map for each frame."
     )
 

@@ -14,10 +14,10 @@ from depthscene.data.layout.containers import (
     is_bag,
     is_video,
 )
-from depthscene.data.layout.file_roles import scene_folders
 from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, all_files
 from depthscene.data.layout.pairing import Pairing, match_files
 from depthscene.data.layout.role_words import read_name
+from depthscene.data.layout.sorted_file import scene_folders
 from depthscene.data.recordings.bags.bag import open_bag
 from depthscene.data.recordings.base import Recording
 from depthscene.data.recordings.frame_files import FramePair

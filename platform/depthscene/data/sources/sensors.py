@@ -42,7 +42,7 @@ def settle_unit(listing: Listing, declared: DepthUnit | None) -> float | None:
 
 
 def settle_intrinsics(listing: Listing, camera: Intrinsics | None) -> None:
-    """The option is for frames that have none. Only where none lacks them does it overrule files."""
+    """The option is for frames with no camera. Only if all have one does it overrule files."""
     if camera is None:
         return
     entries = [entry for entry in listing.entries if not entry.stored]

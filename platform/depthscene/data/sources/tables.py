@@ -65,9 +65,10 @@ def _find_header(lines: list[str], required: Required) -> tuple[int, str]:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 if all(set(headings) & set(map(folded, cells)) for headings in required):
                     return number, delimiter
+    wanted = " and ".join(repr(headings[0]) for headings in required)
     first = next((line.strip() for line in lines if line.strip()), "")
     raise BadFileError(
-        f"has no header with the columns {' and '.join(repr(each[0]) for each in required)}; it begins "
+        f"has no header with the columns {wanted}; it begins "
         f"{without_secrets(first)[:80]!r}. A manifest is a CSV or TSV in UTF-8, or Parquet."
     )
 

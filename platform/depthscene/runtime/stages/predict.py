@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from depthscene.data.ingest.task_frames import frames_of
-from depthscene.data.ingest.tasks import Part, tasks_for
+from depthscene.data.ingest.tasks import Part, tasks_for, unpaired_notices
 from depthscene.data.recordings.base import Shot
 from depthscene.data.sources.base import Entry
 from depthscene.errors import UserError
@@ -52,11 +52,9 @@ def predict_entries(
         workers = 0 if workers is None and frames <= MOST_WITHOUT_RAY else workers
         stage = Stage("Classifying", workers, device != "cpu", 2, [bundle, *reads])
         results = stage.map(make_worker, list(map(pickle.dumps, tasks)))
-    for notice in dict.fromkeys(notice for result in results for notice in result.notices):
+    notices = unpaired_notices(entries, sum(result.unpaired for result in results))
+    for notice in dict.fromkeys([*(line for each in results for line in each.notices), *notices]):
         log.warning(notice)
-    known = (entry.recording.unpaired for entry in entries if entry.recording)
-    if unpaired := sum(known) + sum(result.unpaired for result in results):
-        log.warning(f"Passed over {unpaired:,} colour frames with no depth near in time.")
 
     entry_at = {part.position: id(part.entry) for task in tasks for part in task}
     found = defaultdict(list)

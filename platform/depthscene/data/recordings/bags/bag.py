@@ -53,7 +53,9 @@ class Bag(Recording):
                 yield from self._between(bag, first, last, SECOND)
                 return
             for number in range(step_of(start, step), step_of(end, step) + 1):
-                low, high = (self.start + round(start_of(n, step) * SECOND) for n in (number, number + 1))
+                low, high = (
+                    self.start + round(start_of(n, step) * SECOND) for n in (number, number + 1)
+                )
                 for shot in self._between(bag, max(first, low), min(last, high), margin):
                     yield shot
                     if shot.depth or not self.has_depth:
@@ -116,7 +118,8 @@ def _add_depth(
     recording.depth_topic = depth.topic
     recording.tolerance, recording.lag = _timing(bag, colour, depth)
     recording.notices.append(
-        f"Paired {colour.topic} with {depth.topic}, at most {recording.tolerance / 1e6:.0f} ms apart."
+        f"Paired {colour.topic} with {depth.topic}, "
+        f"at most {recording.tolerance / 1e6:.0f} ms apart."
     )
     values = depth_of(depth.fields, 1).values
     if stated := values.itemsize == 2 and calibration.stated_unit(bag, depth.topic):

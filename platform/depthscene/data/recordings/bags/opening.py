@@ -64,7 +64,9 @@ class OpenBag:
     def repays_seeking(self, seconds: float) -> bool:
         """To skip this long. For each seek rosbags walks the index, or an MCAP that has none."""
         storage = getattr(self._reader.readers[0], "storage", None)
-        indexed = all(getattr(file, "chunks", True) for file in getattr(storage, "storages", [storage]))
+        indexed = all(
+            getattr(file, "chunks", True) for file in getattr(storage, "storages", [storage])
+        )
         skipped = self._size * seconds * SECOND / (self.end - self.start)
         return indexed and skipped > BYTES_FOR_AN_INDEX_ENTRY * sum(self.counts.values())
 

@@ -1,8 +1,8 @@
 """Chooses a bag's colour and depth topics."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from depthscene.data.decoding.files import BadFileError
 from depthscene.data.layout.role_words import read_name
@@ -61,7 +61,8 @@ def choose_topics(
 
 def shared_words(*topics: str) -> int:
     """How many words they all begin with."""
-    return len(os.path.commonprefix([re.findall(r"[^/_]+", topic) for topic in topics]))
+    columns = zip(*(re.findall(r"[^/_]+", topic) for topic in topics), strict=False)
+    return len(list(takewhile(lambda words: len(set(words)) == 1, columns)))
 
 
 def _narrowed(images: Sequence[Message], *merits: Callable[[Message], int]) -> list[Message]:
