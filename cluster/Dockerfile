@@ -10,7 +10,7 @@ RUN apt-get update \
 
 COPY pyproject.toml constraints.txt README.md /src/
 COPY platform /src/platform
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[cloud,depth,onnx,serve]' \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[clip,cloud,onnx,serve]' \
     && rm -rf /src
 
 # Ray's launcher mounts the token in ~/.ray, where only the uid of the machine's user can read it.

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 NAMES = """accuracy all commands dmp_recipes dmp_scale dmp_search dmp_speed dmp_table
-fit_depth_head gpu_check hha inference ingest large recovery scaling search startup streaming
+fit_depth_head gpu_check hha inference ingest large names recovery scaling search startup streaming
 tables training verbs"""
 
 

@@ -2,6 +2,7 @@
 
 `validation` pools five room-grouped folds of the training split. `test` scores the models that
 `depthscene train` would save, in float32 as `evaluate` does, and also with each sensor dead.
+With `--light` it scores them in dim light, from both sensors and from each alone.
 """
 
 import argparse
@@ -17,8 +18,11 @@ from benchmarks.shared.encoding import encoded_split, frame_encoder
 from benchmarks.shared.fitting import confusion, finished, percentages
 from benchmarks.shared.printing import print_header, print_row
 from depthscene import config
+from depthscene.cache.block_format import Arrays
 from depthscene.contracts import Model, World
+from depthscene.data.conditions import CONDITIONS, under
 from depthscene.data.dataset import Dataset
+from depthscene.frames import Frame
 from depthscene.numerics.devices import local_device
 from depthscene.numerics.full_precision import full_precision
 from depthscene.numerics.precision import uncompiled
@@ -54,6 +58,25 @@ def encode_test(
     return {"": test, "depth missing": without("depth"), "RGB black": without("rgb")}
 
 
+def encode_in_dim_light(
+    experiment: config.Experiment, dataset: Dataset, normal: ResidentShard, bf16: bool
+) -> dict[str, ResidentShard]:
+    """Only colour is encoded again, since light does not change the depth."""
+    colour = experiment.method.model_copy(update={"modalities": ("rgb",)})
+    encoder, tests = frame_encoder(colour, normal.device, bf16=bf16), {}
+    for level in CONDITIONS["light"]:
+
+        def dimmed(frames: Sequence[Frame], level: str = level) -> Arrays:
+            return encoder([under("light", level, frame) for frame in frames])
+
+        columns = normal.columns | encoded_split(dataset, "test", dimmed, normal.device).columns
+        dead = torch.zeros_like(columns["depth_present"])
+        for way, changed in (("", {}), (", colour alone", {"depth_present": dead})):
+            frames = normal.rows, normal.labels, normal.groups
+            tests[f"light {level}{way}"] = ResidentShard(columns | changed, *frames)
+    return tests
+
+
 def in_float32(model: Model, test: ResidentShard) -> np.ndarray:
     with torch.no_grad(), full_precision(test.device), uncompiled():
         return confusion(test.labels, torch.cat(list(map(model.eval(), test.batches(16)))))
@@ -70,6 +93,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("settings", nargs="*")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--no-ablations", action="store_true")
+    parser.add_argument("--light", action="store_true", help="with `test`")
     parser.add_argument("--bf16", action="store_true", help="a frozen backbone scores in bf16")
 
 
@@ -79,12 +103,11 @@ def run(args: argparse.Namespace) -> None:
     shipped = preflight(config.load(args.recipe, words), dataset)
     blocks = encode_experiment(shipped, dataset)  # the ablations read a part of it
     tests = encode_test(shipped, dataset, world, args.bf16) if args.split == "test" else {}
+    if args.light:
+        tests |= encode_in_dim_light(shipped, dataset, tests[""], args.bf16)
 
     print_header("Model", "Mean-class %", "Overall %")
-    variants = VARIANTS
-    if args.no_ablations:
-        variants, tests = {"as shipped": {}}, {name: t for name, t in tests.items() if not name}
-    for variant, settings in variants.items():
+    for variant, settings in ({"as shipped": {}} if args.no_ablations else VARIANTS).items():
         results = defaultdict(list)
         for seed in range(args.seeds):
             experiment = config.with_settings(shipped, settings | {"seed": seed})

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from depthscene.methods.acm import Acm
-from depthscene.methods.acm.backbones import TinyNet
+from depthscene.methods.acm.backbones.loading import TinyNet
 from depthscene.methods.acm.graph import partitioned_adjacency
 from depthscene.methods.acm.trunk import IMAGENET_STATISTICS
 

@@ -16,9 +16,9 @@ Scores = torch.Tensor | np.ndarray
 
 
 def fitted(method: Method, shard: ResidentShard, classes: int, seed: int) -> Learner:
-    """After one round, which is all that DMP has."""
     learner = method.learner(shard, classes, World(shard.device), seed)
-    learner.advance(0)
+    for index in range(method.rounds):
+        learner.advance(index)
     return learner
 
 
@@ -26,14 +26,14 @@ def finished(
     experiment: Experiment, blocks: Blocks, world: World, phase: Phase
 ) -> tuple[Learner, Round]:
     """A phase's first learner and last round. Fits on the same blocks share one shard."""
-    shard = _training_shard(blocks, world, experiment.scaling.resident_gb)
+    shard = training_shard(blocks, world, experiment.scaling.resident_gb)
     fit = Fit(experiment, blocks.dataset, world, lambda _: shard)
     *_, last = fit.rounds(phase)
     return fit.learners[0], last
 
 
 @lru_cache(maxsize=1)
-def _training_shard(blocks: Blocks, world: World, resident_gb: float | None) -> BaseShard:
+def training_shard(blocks: Blocks, world: World, resident_gb: float | None) -> BaseShard:
     return open_shard(blocks, blocks.dataset.rows("train"), world, resident_gb)
 
 

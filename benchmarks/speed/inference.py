@@ -24,8 +24,9 @@ from benchmarks.shared.printing import print_header, print_row
 from benchmarks.shared.timing import machine, median_seconds, timed
 from depthscene.data.decoding.depth import parse_depth_unit
 from depthscene.data.layout.pairing import pair_files
-from depthscene.inference.bundle import FRAMES_AT_ONCE, Bundle, Network
+from depthscene.inference.bundle import FRAMES_AT_ONCE, Bundle
 from depthscene.inference.classifier import Classifier
+from depthscene.inference.network import Network
 from depthscene.methods.acm import Acm
 from depthscene.numerics.full_precision import full_precision
 from depthscene.storage import Location

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from depthscene.errors import UserError
 from depthscene.frames import Frame
 from depthscene.settings import Settings
 
@@ -62,6 +63,7 @@ class DataFacts:
     frames: int
     classes: int
     depth: Literal["metric", "relative", "none"]
+    class_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Model(nn.Module, ABC):
         """Where `rgb` and `depth`, if it reads them, work in a prepared or encoded batch."""
         column = next(iter(batch.values()))
         return {"rgb": column.new_ones(column.shape[0], dtype=torch.bool)}
+
+    def by_one_sensor(self, encoded: Batch) -> dict[str, Batch]:
+        """By sensor, the batch as it would be with the others dead, where that can be told."""
+        return {}
 
     @abstractmethod
     def attend(self, encoded: Batch) -> Batch:
@@ -149,6 +155,18 @@ class Method(Settings, ABC):
 
         Raises UserError where none do. Runs before any work starts.
         """
+
+    def for_classes(self, names: Sequence[str]) -> Self:
+        """These settings, for a learner that makes use of what the classes are called."""
+        return self
+
+    def from_names(self, names: Sequence[str]) -> tuple[Self, Model]:
+        """A model that is made from the classes' names with no data, and its settings."""
+        raise UserError("This recipe needs data. To start from names alone, train acm-text.")
+
+    def for_bundle(self) -> dict[str, Any]:
+        """These settings as JSON, with whatever else builds the networks without a download."""
+        return self.model_dump(mode="json")
 
     def fetch(self) -> dict[str, str]:
         """Download and check pretrained weights, so that a failure comes before any work.

@@ -12,6 +12,8 @@ from typing import Any
 from depthscene.errors import UserError
 
 METHOD_GROUP, VARIABLE = "depthscene.methods", "DEPTHSCENE_PLUGINS"
+SETTINGS = ("name", "backbone", "depth_backbone")
+"""Those of a method that may name a plug-in."""
 
 loaded: dict[str, Any] = {}
 """What this process's user has named. It is sent to Ray's workers with their work."""

@@ -1,8 +1,23 @@
 """Results that several verbs return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Interval = tuple[float, float]
+
+UNVALIDATED = (
+    "This model was made from the classes' names alone. It is neither validated nor calibrated, "
+    "so its probabilities are only a ranking."
+)
+
+
+@dataclass(frozen=True)
+class UnderCondition:
+    kind: str
+    """`light`, `blur` or `holes`."""
+    level: str
+    mean_class_accuracy: float
+    by_sensor: dict[str, float]
+    """The same model's mean-class accuracy from `rgb` alone and from `depth` alone."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Evaluation:
     seen_in_training: int
     """Frames that were left out because the model trained on them."""
     notices: list[str]
+    conditions: list[UnderCondition] = field(default_factory=list)
+    """Scores in poor conditions, where `evaluate` was asked for them."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +49,8 @@ class Training:
     """The run's folder."""
     mlflow_run_id: str | None
     """None only while the tracking server has never been reached."""
-    validation: Evaluation
+    validation: Evaluation | None
+    """None only for a model that was made from the classes' names, with no data."""
     seconds: dict[str, float]
     """Wall time by stage."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-WHOLE_MAPPINGS = {"search.space"}
+WHOLE_MAPPINGS = {"search.space", "method.descriptions"}
 
 
 class Settings(BaseModel):

@@ -36,9 +36,9 @@ def write_tensors(file: Location, tensors: dict[str, Tensor]) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def state_digest(module: nn.Module) -> str:
+def state_digest(state: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
-    for tensor in module.state_dict().values():
+    for _, tensor in sorted(state.items()):
         digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 

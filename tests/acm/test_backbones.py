@@ -4,7 +4,8 @@ import torch
 import torchvision
 
 from depthscene import UserError
-from depthscene.methods.acm.backbones import Size, build_backbone
+from depthscene.methods.acm.backbones.blueprint import Blueprint
+from depthscene.methods.acm.backbones.loading import build_backbone
 from depthscene.methods.acm.settings import AcmSettings
 from depthscene.methods.acm.trunk import Trunk, trunk_shape
 
@@ -23,7 +24,7 @@ def test_alexnet_from_a_places365_file_equals_torchvisions(tmp_path, side):
     file = save_as_places365(
         reference, tmp_path / "a.pth.tar", lambda k: k.replace(".", ".module.", 1)
     )
-    ours, images = build_backbone("alexnet", Size(side), file), torch.randn(2, 3, side, side)
+    ours, images = build_backbone(Blueprint("alexnet", side), file), torch.randn(2, 3, side, side)
     expected, output = reference["features"](images), ours.forward_features(images)
     torch.testing.assert_close(output, expected, atol=1e-5, rtol=1e-4)
     (expected.sum() + output.sum()).backward()
@@ -36,7 +37,7 @@ def test_resnet_from_a_places365_file_equals_torchvisions(tmp_path):
     file = save_as_places365(reference, tmp_path / "r.pth.tar", lambda key: f"module.{key}")
     images = torch.randn(1, 3, 64, 64)
     expected = torch.nn.Sequential(*list(reference.children())[:-2])(images)
-    output = build_backbone("resnet18", Size(64), file).eval().forward_features(images)
+    output = build_backbone(Blueprint("resnet18", 64), file).eval().forward_features(images)
     torch.testing.assert_close(output, expected)
 
 
@@ -51,7 +52,7 @@ def test_weights_that_cannot_be_loaded_are_an_error(tmp_path):
         ("resnet81", "random", "Did you mean"),
     ]:
         with pytest.raises(UserError, match=cause):
-            build_backbone(name, Size(224), weights)
+            build_backbone(Blueprint(name, 224), weights)
 
 
 @pytest.mark.parametrize(
@@ -60,16 +61,16 @@ def test_weights_that_cannot_be_loaded_are_an_error(tmp_path):
 )
 def test_every_kind_of_backbone_gives_a_grid_of_cells(backbone, side, cells):
     settings = AcmSettings(backbone=backbone, weights="random", crop_size=side)
-    shape = trunk_shape(settings)
-    features = Trunk.of(settings, pretrained=False)(torch.rand(2, 3, side, side) * 255)
+    shape = trunk_shape(settings, "rgb")
+    features = Trunk.of(settings, "rgb", pretrained=False)(torch.rand(2, 3, side, side) * 255)
     assert features.cells_BNC.shape == (2, cells, shape.channels)
     assert features.summary_BS.shape == (2, shape.summary)
     assert shape.cells == cells
 
 
 def test_layers_that_only_a_backbones_own_classifier_uses_are_left_out_of_training():
-    trunk = Trunk("test_convnext", Size(64), pool=True, weights="random")
-    trunk.freeze_unused(64)
+    trunk = Trunk(Blueprint("test_convnext", 64), pool=True, weights="random")
+    trunk.freeze_unused()
     trunk(torch.rand(2, 3, 64, 64)).summary_BS.sum().backward()
     assert {p.requires_grad for p in trunk.parameters()} == {True, False}
     assert all((p.grad is not None) == p.requires_grad for p in trunk.parameters())

@@ -40,8 +40,9 @@ from depthscene.data.dataset import Dataset
 from depthscene.data.sources import SOURCES
 from depthscene.data.sources.base import Choices
 from depthscene.errors import RunError
-from depthscene.estimator.files import digest, locate
-from depthscene.methods.acm.backbones import TinyNet
+from depthscene.estimator.files import locate
+from depthscene.methods.acm.backbones.loading import TinyNet
+from depthscene.model_folders import digest
 from depthscene.runs.folder import Run
 from depthscene.runs.trials import read_trials
 from depthscene.s3 import is_outage

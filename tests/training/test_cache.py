@@ -18,7 +18,7 @@ from depthscene.cache import encoders as cache
 from depthscene.contracts import World
 from depthscene.data.dataset import Dataset
 from depthscene.data.ingest import packing
-from depthscene.methods.acm.backbones import TinyNet
+from depthscene.methods.acm.backbones.loading import TinyNet
 from depthscene.runs.folder import Run
 from depthscene.runtime.stages.fill_cache import encode_training_split
 from depthscene.training.checkpoints import Checkpoint

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 import depthscene
 from depthscene import config
 from depthscene.data.dataset import Dataset
-from depthscene.methods.acm.backbones import Size
+from depthscene.methods.acm.backbones.blueprint import Blueprint
 from depthscene.methods.acm.trunk import Trunk
 from depthscene.numerics import products
 from depthscene.numerics.precision import has_bf16
@@ -55,7 +55,7 @@ def test_depth_keeps_its_size_where_half_will_not_do(change, small_vit, rooms):
 
 
 def test_onednn_gives_the_features_that_mkl_does(monkeypatch):
-    trunk, found = Trunk("test_vit", Size(64), True, "random").eval(), []
+    trunk, found = Trunk(Blueprint("test_vit", 64), True, "random").eval(), []
     images = 255 * torch.rand(3, 3, 64, 64)
     for by_onednn in (False, True):
         monkeypatch.setattr(products, "_is_amd_with_avx512", lambda answer=by_onednn: answer)

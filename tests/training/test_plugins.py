@@ -13,7 +13,7 @@ import pathlib, timm
 from torch import nn
 from depthscene.methods.acm import Acm
 
-pathlib.Path("imported").touch()
+pathlib.Path(__file__).with_name("imported").touch()
 
 class Net(nn.Module):
     def __init__(self):

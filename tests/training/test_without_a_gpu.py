@@ -6,8 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from depthscene import config
-from depthscene.inference.bundle import Network
-from depthscene.methods.acm.backbones import Size
+from depthscene.inference.network import Network
+from depthscene.methods.acm.backbones.blueprint import Blueprint
 from depthscene.methods.acm.learner import Step
 from depthscene.methods.acm.objective import Objective
 from depthscene.methods.acm.optimiser import Optimiser
@@ -122,7 +122,7 @@ def test_an_image_becomes_descriptors():
 
 @pytest.mark.parametrize("backbone", ["alexnet", "test_vit"])
 def test_a_trunk_compiles_as_one_graph(backbone):
-    trunk, images = Trunk(backbone, Size(64), True, "random"), torch.rand(2, 3, 64, 64)
+    trunk, images = Trunk(Blueprint(backbone, 64), True, "random"), torch.rand(2, 3, 64, 64)
     with torch.autocast("cpu", torch.bfloat16):
         whole = torch.compile(trunk, fullgraph=True, backend="eager")(images)
         torch.testing.assert_close(whole, trunk(images))

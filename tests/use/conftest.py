@@ -55,7 +55,8 @@ def untrained(tmp_path_factory):
     """Makes a bundle of any ACM settings, with random weights."""
     import torch
 
-    from depthscene.inference.bundle import Bundle, Network
+    from depthscene.inference.bundle import Bundle
+    from depthscene.inference.network import Network
     from depthscene.methods.acm import Acm
     from depthscene.storage import Location
 

@@ -52,6 +52,8 @@ def compare(
     scored = []
     for run in opened:
         catch_up(run)
+        if not run.record().settings["data"]:
+            raise UserError(f"{run.name} has no data of its own. Score it with `evaluate --data`.")
         if not run.validation.exists():
             raise UserError(
                 f"{run.name} has no results yet: its status is {run.status()}. "

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 
 from depthscene.results import Evaluation
 
@@ -13,6 +14,7 @@ def evaluate(
     data: str | os.PathLike[str] | None = None,
     *,
     split: str = "test",
+    under: str | Sequence[str] | None = None,
     workers: int | None = None,
 ) -> Evaluation:
     """Score a trained model on labelled frames.
@@ -27,36 +29,34 @@ def evaluate(
         Another data set than the one that the run was trained on.
     split
         The split to score.
+    under
+        Poor conditions to simulate and score too: any of light, blur and holes, with commas.
     workers
         Ray Data workers, or 0 for this process.
     """
     from depthscene.api.lifecycle import open_run
+    from depthscene.data.conditions import parse_conditions
     from depthscene.data.dataset import Dataset
     from depthscene.errors import UserError
     from depthscene.tracking import mirrored_from_aside
 
-    opened = open_run(run)
+    opened, conditions = open_run(run), parse_conditions(under)
     record = opened.record()
+    if not (data or record.settings["data"]):
+        raise UserError(f"{opened.name} was made with no data. Name a data set with --data.")
     dataset = Dataset.open(data or record.settings["data"])
-    own_data = dataset.fingerprint == record.data_fingerprint
-    if not own_data and not data:
+    if not data and dataset.fingerprint != record.data_fingerprint:
         raise UserError(
             f"{dataset.location} has changed since {opened.name} was trained, so scores on it "
             "would not be those of the same frames. To score it anyway, name it with --data."
         )
     split = dataset.split_named(split)
     with mirrored_from_aside(opened):
-        import torch
-
-        from depthscene.inference.bundle import shared_bundle
         from depthscene.report import write_report
-        from depthscene.runtime.stages.score import score_split
+        from depthscene.runtime.evaluate import evaluate_split
 
-        _loaded_once = shared_bundle(opened.bundle, torch.device("cpu"))
-        predictions = score_split(opened, dataset, split, workers)
-        name = split if own_data else f"{split}-{dataset.fingerprint[:8]}"
-        predictions.save(opened.evaluations / f"{name}.parquet")
+        evaluation = evaluate_split(opened, dataset, split, workers, conditions)
         write_report(opened)
-    for notice in predictions.notices:
+    for notice in evaluation.notices:
         log.warning(notice)
-    return predictions.evaluation()
+    return evaluation

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from depthscene.errors import RunError, UserError, suggestion
-from depthscene.results import Training
+from depthscene.results import UNVALIDATED, Training
 from depthscene.runs.folder import Run
 from depthscene.runs.lock import sole_driver
 from depthscene.runs.record import Kind
@@ -121,7 +121,8 @@ def training_result(run: Run) -> Training:
     from depthscene.runs.predictions import Predictions
     from depthscene.tracking import run_id
 
-    validation = Predictions.load(run.validation).evaluation()
-    for notice in validation.notices:
+    record = run.record()
+    validation = Predictions.load(run.validation).evaluation() if record.settings["data"] else None
+    for notice in validation.notices if validation else [UNVALIDATED]:
         log.warning(notice)
-    return Training(str(run.folder), run_id(run), validation, run.record().seconds)
+    return Training(str(run.folder), run_id(run), validation, record.seconds)

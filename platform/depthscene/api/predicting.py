@@ -116,7 +116,7 @@ def check_device(device: str) -> None:
 def find_bundle(reference: str | os.PathLike[str]) -> "Location":
     """A bundle folder itself, or the bundle of a run."""
     from depthscene.api.lifecycle import open_run
-    from depthscene.inference.bundle import HEADER, WEIGHTS
+    from depthscene.inference.bundle_files import HEADER, WEIGHTS
     from depthscene.storage import Location
 
     if "/" in os.fspath(reference) or Path(reference).is_dir():  # anything else is a run's name

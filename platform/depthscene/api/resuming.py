@@ -25,6 +25,7 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     from depthscene.runs.record import PLACEMENT
     from depthscene.runtime.train import checked, complete_training
     from depthscene.tracking import catch_up
+    from depthscene.training.from_names import bundle_from_names
     from depthscene.training.weights import check_weights
 
     opened = open_run(run)
@@ -35,6 +36,9 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
         catch_up(opened)
         return tuning_result(opened) if is_search else training_result(opened)
 
+    if experiment.classes:
+        supervise(opened, lambda: bundle_from_names(experiment).save(opened.bundle))
+        return training_result(opened)
     dataset = Dataset.open(experiment.data)
     if dataset.fingerprint != record.data_fingerprint:
         raise UserError(

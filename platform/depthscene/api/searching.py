@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from depthscene.errors import UserError
 from depthscene.results import Training
 
 if TYPE_CHECKING:
+    from depthscene.config import Experiment
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
 
@@ -53,7 +55,7 @@ def tune(
     from depthscene.search.space import with_checked_space
 
     overrides = overrides_of(data, settings)
-    experiment = config.load(recipe, overrides)
+    experiment = _with_data(recipe, overrides)
     if "refit" not in experiment.validation.model_fields_set:
         experiment = config.with_settings(experiment, {"validation.refit": True})
     dataset = Dataset.open(experiment.data)
@@ -100,7 +102,6 @@ def trainable(
     It reports `mean_class_accuracy` on validation data, and the other figures, after each round.
     It saves and loads checkpoints, as PBT needs. The data is encoded before this returns.
     """
-    from depthscene import config
     from depthscene.api.lifecycle import overrides_of
     from depthscene.cache.encoders import cache_root
     from depthscene.data.dataset import Dataset
@@ -110,9 +111,17 @@ def trainable(
     from depthscene.search.trial_fit import SearchPlan
     from depthscene.training.preflight import preflight
 
-    experiment = config.load(recipe, overrides_of(data, settings))
+    experiment = _with_data(recipe, overrides_of(data, settings))
     dataset = Dataset.open(experiment.data)
     base = preflight(experiment, dataset)
     connect()
     encode_experiment(base, dataset)
     return trainable_for(SearchPlan(base, dataset, cache_root()))
+
+
+def _with_data(recipe: str | os.PathLike[str], overrides: Mapping[str, Any]) -> "Experiment":
+    from depthscene.config.loading import NO_DATA, load
+
+    if not (experiment := load(recipe, overrides)).data:
+        raise UserError(NO_DATA)
+    return experiment

@@ -14,7 +14,8 @@ def train(
 ) -> Training:
     """Train a recipe, a shipped name or a YAML file, on a data set.
 
-    `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`.
+    `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`. With no data,
+    `acm-text` makes a model from names alone: `{"classes": ["kitchen", "corridor"]}`.
     """
     from depthscene import config
     from depthscene.api.lifecycle import (
@@ -28,12 +29,19 @@ def train(
     from depthscene.runs.folder import Run
     from depthscene.runs.seen_frames import keep_training_frames
     from depthscene.runtime.train import checked, complete_training
+    from depthscene.training.from_names import bundle_from_names
 
     overrides = overrides_of(data, settings)
     experiment = config.load(recipe, overrides)
+    command = command_line("train", recipe, overrides)
+    if not experiment.data:
+        bundle = bundle_from_names(experiment)
+        experiment = experiment.model_copy(update={"method": bundle.method})
+        run = Run.create(experiment, recipe_name(recipe), "train", "", command)
+        supervise(run, lambda: bundle.save(run.bundle))
+        return training_result(run)
     dataset = Dataset.open(experiment.data)
     experiment = checked(experiment, dataset)
-    command = command_line("train", recipe, overrides)
     run = Run.create(experiment, recipe_name(recipe), "train", dataset.fingerprint, command)
     keep_training_frames(run, dataset)
     supervise(run, lambda: complete_training(run, dataset))

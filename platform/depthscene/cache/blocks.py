@@ -27,7 +27,8 @@ from depthscene.storage import Location
 from depthscene.tables import UNREADABLE, read_table, write_table
 
 FRAMES_AT_ONCE = 16
-FRAMES_FOR_A_CORE = 4
+NETWORK_BATCH = {"cpu": 4, "cuda": FRAMES_AT_ONCE}
+"""Rounding follows a batch's size, so with any other a frame would depend on its neighbours."""
 
 FrameEncoder = Callable[[Sequence[Frame]], Arrays]
 
@@ -102,7 +103,7 @@ class Blocks:
                 frames = [schema.decode_frame(rows[place]) for place in places]
                 return pack([digests[place] for place in places], encode(frames))
 
-            size = FRAMES_FOR_A_CORE if self.device == "cpu" else FRAMES_AT_ONCE
+            size = NETWORK_BATCH[self.device]
             batches = (new[start : start + size] for start in range(0, len(new), size))
             with _one_at_a_time if self.device == "cpu" else nullcontext():  # it takes every core
                 parts += map_on_cores(encoded, batches, torch.device(self.device))

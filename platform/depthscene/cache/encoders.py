@@ -8,12 +8,14 @@ from functools import partial
 import torch
 
 from depthscene.cache.block_format import Arrays
-from depthscene.cache.blocks import FRAMES_AT_ONCE, FRAMES_FOR_A_CORE, Blocks, FrameEncoder
+from depthscene.cache.blocks import NETWORK_BATCH, Blocks, FrameEncoder
 from depthscene.contracts import Batch, Encoder, Method
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
+from depthscene.estimator.files import locate
 from depthscene.frames import Frame
 from depthscene.memo import remember
+from depthscene.model_folders import digest
 from depthscene.numerics.devices import local_device
 from depthscene.numerics.full_precision import full_precision
 from depthscene.numerics.precision import fast_precision, has_bf16
@@ -21,8 +23,6 @@ from depthscene.storage import Location, home
 from depthscene.tensor_files import state_digest
 
 FORMAT_VERSION = 3
-NETWORK_BATCH = {"cpu": FRAMES_FOR_A_CORE, "cuda": FRAMES_AT_ONCE}
-"""Rounding follows a batch's size, so with any other a frame would depend on its neighbours."""
 
 _folders: dict[Hashable, tuple[str, bool]] = {}
 
@@ -31,19 +31,16 @@ def cache_root() -> Location:
     return home() / "cache" / "encoded"
 
 
-def folder_name(method: Method, encoder: Encoder, device: str, bf16: bool, *more: str) -> str:
-    key = [FORMAT_VERSION, method.encoding(), state_digest(encoder), device, bf16, *more]
+def folder_name(method: Method, state: Batch, device: str, bf16: bool, *more: str) -> str:
+    """`state` is the encoder's."""
+    key = [FORMAT_VERSION, method.encoding(), state_digest(state), device, bf16, *more]
     return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def pretrained_weights(method: Method, estimator: str | None) -> dict[str, str]:
     """A hash of each set of weights that a run starts from, by its file or name."""
     weights = method.fetch()
-    if estimator:
-        from depthscene.estimator.files import digest, locate
-
-        return weights | {estimator: digest(locate(estimator))}
-    return weights
+    return weights | ({estimator: digest(locate(estimator))} if estimator else {})
 
 
 def training_blocks(
@@ -62,7 +59,7 @@ def training_blocks(
         encoder = _pretrained(method)
         bf16 = fast and bool(list(encoder.parameters()))
         more = [weights[estimator]] if estimator else []
-        return folder_name(method, encoder, device, bf16, *more), bf16
+        return folder_name(method, encoder.state_dict(), device, bf16, *more), bf16
 
     def make_encoder() -> FrameEncoder:
         here = local_device(device)

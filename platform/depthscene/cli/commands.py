@@ -29,9 +29,11 @@ def train(recipe: str, *settings: str) -> Any:
     Parameters
     ----------
     recipe
-        acm-tiny, acm-fast, acm-frozen, acm, acm-best, acm-paper, dmp, dmp-paper, or a YAML file.
+        acm-text, acm-best, acm-fast, acm-frozen, acm, acm-paper, acm-tiny, dmp, dmp-paper, or a
+        YAML file.
     settings
-        data=DATASET, and any others as key=value, such as method.epochs=5.
+        data=DATASET, and any others as key=value, such as method.epochs=5. With no data, acm-text
+        works from names alone: classes='[kitchen, corridor, office]'.
     """
     return depthscene.train(recipe, settings=_parsed(settings))
 

@@ -1,14 +1,15 @@
 """How the scores of a run are printed."""
 
 from depthscene.cli.output import print_table
-from depthscene.results import Evaluation, Training
+from depthscene.results import Evaluation, Training, UnderCondition
 
 WIDEST_CONFUSION = 12
 
 
 def print_training(result: Training) -> None:
-    print("Validation, on training groups that the model had not seen:")
-    print_evaluation(result.validation)
+    if result.validation:
+        print("Validation, on training groups that the model had not seen:")
+        print_evaluation(result.validation)
     print("Seconds:", ", ".join(f"{stage} {time:.1f}" for stage, time in result.seconds.items()))
     print(f"Run:     {result.run}\nReport:  {result.run}/report.html")
 
@@ -33,3 +34,15 @@ def print_evaluation(result: Evaluation) -> None:
         f"overall {result.overall_accuracy:.1%}, on {result.count} frames in {result.groups} "
         f"group(s){'' if spread else ', which are too few for an interval'}"
     )
+    if result.conditions:
+        _print_conditions(result.conditions)
+
+
+def _print_conditions(conditions: list[UnderCondition]) -> None:
+    rows = (
+        [f"{each.kind} {each.level}"]
+        + [f"{share:.1%}" for share in (each.mean_class_accuracy, *each.by_sensor.values())]
+        for each in conditions
+    )
+    alone = (f"{sensor} alone" for sensor in conditions[0].by_sensor)
+    print_table(["condition", "mean-class", *alone], rows)

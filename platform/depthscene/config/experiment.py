@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, SerializeAsAny, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SerializeAsAny,
+    StringConstraints,
+    field_validator,
+)
 
 from depthscene.config.search import Search
 from depthscene.contracts import Method
@@ -10,6 +17,8 @@ from depthscene.methods import method_class
 from depthscene.settings import Settings
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+ClassName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Depth(Settings):
@@ -49,8 +58,10 @@ class Checkpoints(Settings):
 
 
 class Experiment(Settings):
-    data: str
+    data: str = ""
     """A data set written by `depthscene ingest`."""
+    classes: Annotated[tuple[ClassName, ...], Field(min_length=2, max_length=10_000)] | None = None
+    """In place of `data`: the names of the classes, for `acm-text` to work from them alone."""
     name: Annotated[str, Field(pattern=r"^\w[\w.+=@ -]{0,99}$")] | None = None
     """The run's name. Unset: the recipe's, with the time."""
     seed: Seed = 0
@@ -61,6 +72,13 @@ class Experiment(Settings):
     scaling: Scaling = Scaling()
     checkpoints: Checkpoints = Checkpoints()
     search: Search = Search()
+
+    @field_validator("classes")
+    @classmethod
+    def _all_different(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if classes and len({name.casefold() for name in classes}) < len(classes):
+            raise ValueError("a class is named twice")
+        return classes
 
     @field_validator("method", mode="before")
     @classmethod

@@ -17,6 +17,7 @@ from depthscene.storage import local_path
 
 RECIPES = Path(__file__).with_name("recipes")
 TEXT_SETTINGS = {"data", "name"}
+NO_DATA = "No data set is named. Add data=DATASET, the output of `depthscene ingest`."
 
 
 def recipe_names() -> list[str]:
@@ -50,7 +51,7 @@ def fields(group: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fiel
     for name, field in group.model_fields.items():
         if isinstance(field.default, BaseModel):
             yield from fields(type(field.default), f"{prefix}{name}.")
-        elif name != "method":
+        elif name != "method" and not field.exclude:
             yield f"{prefix}{name}", field
 
 
@@ -86,10 +87,8 @@ def _validate(flat: Mapping[str, Any]) -> Experiment:
     known = dict([*fields(Experiment), *fields(method, "method.")])
     if unknown := [path for path in flat if path not in known]:
         raise UserError("\n".join(f"Unknown setting {p!r}. {_nearest(p, known)}" for p in unknown))
-    if not flat.get("data"):
-        raise UserError(
-            "No data set is named. Add data=DATASET, the output of `depthscene ingest`."
-        )
+    if not (flat.get("data") or flat.get("classes")):
+        raise UserError(NO_DATA)
     nested: dict[str, Any] = {}
     for path, value in flat.items():
         *groups, name = path.split(".")

@@ -2,55 +2,39 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, ValidationError
-from safetensors import SafetensorError
-from torch import Tensor, nn
+from torch import Tensor
 
-from depthscene import plugins
-from depthscene.contracts import Batch, Encoder, Method, Model, Panel
-from depthscene.errors import UserError
+from depthscene.contracts import Batch, Method, Panel
 from depthscene.frames import Frame
-from depthscene.methods import method_class, upgraded
+from depthscene.inference.bundle_files import (
+    ESTIMATOR,
+    FORMAT_VERSION,
+    HEADER,
+    WEIGHTS,
+    load_network,
+    read_bundle,
+)
+from depthscene.inference.network import Network
 from depthscene.numerics.full_precision import full_precision
 from depthscene.numerics.replay import Replayed
-from depthscene.storage import Location, read_versioned
-from depthscene.tensor_files import UnfilledParameters, read_checked, read_tensors, write_tensors
+from depthscene.storage import Location
+from depthscene.tensor_files import read_checked, write_tensors
 
 if TYPE_CHECKING:
     from depthscene.estimator.model import DepthEstimator
 
-FORMAT_VERSION = 2
-HEADER, WEIGHTS, ESTIMATOR = "bundle.json", "weights.safetensors", "estimator"
 FRAMES_AT_ONCE = 16
 PIXELS_AT_ONCE = 32_000_000
 LAUNCH_BOUND_FRAMES = 4
-
-
-class Network(nn.Module):
-    """Prepared frames in, calibrated scores out: the part of a bundle that ONNX can hold."""
-
-    def __init__(self, encoder: Encoder, model: Model, temperature: float) -> None:
-        super().__init__()
-        self.encoder, self.model, self.temperature = encoder, model, temperature
-
-    def forward(self, prepared: Batch) -> Tensor:
-        return self.classify(self.encoder(prepared))
-
-    def classify(self, encoded: Batch) -> Tensor:
-        """A frame in which no sensor works gets the same score for every class."""
-        seen = reduce(torch.logical_or, self.model.sensors(encoded).values())
-        return self.model(encoded) / self.temperature * seen[:, None]
 
 
 @dataclass(frozen=True)
@@ -62,6 +46,8 @@ class Bundle:
     estimator: "DepthEstimator | None" = None
     depth_range: tuple[float, float] | None = None
     """Where the training frames' median depths lay, in metres."""
+    validated: bool = True
+    """False for a model that was made from the classes' names alone."""
 
     def prepare(self, frames: Sequence[Frame]) -> Batch:
         frames = self.estimator(frames) if self.estimator else frames
@@ -127,73 +113,25 @@ class Bundle:
                 "classes": self.classes,
                 "temperature": self.network.temperature,
                 "depth_range": self.depth_range,
-                "method": self.method.model_dump(mode="json"),
+                "validated": self.validated,
+                "method": self.method.for_bundle(),
                 "sha256": files,
             }
         )
 
     @classmethod
     def load(cls, folder: Location, device: torch.device) -> "Bundle":
-        with _header(folder) as header:
-            plugins.check_trusted(map(header.method.get, ("name", "backbone")), folder)
-            method = method_class(header.method["name"])(**header.method)
-            files = dict(header.sha256)
-            weights = read_tensors(folder / WEIGHTS, files.pop(WEIGHTS), "bundle")
-            # The caller's random numbers are left alone.
-            with torch.random.fork_rng(devices=[]), UnfilledParameters():
-                encoder, model = method.encoder(pretrained=False), method.model(len(header.classes))
-            network = Network(encoder, model, header.temperature).requires_grad_(False)
-            network.load_state_dict(weights)
-        estimator = None
-        if files:
+        header, method, weights = read_bundle(folder)
+        network, estimator = load_network(folder, header, method, weights), None
+        if files := header.estimator_files:
             from depthscene.estimator.model import DepthEstimator
 
             for name, sha256 in files.items():
                 read_checked(folder / name, sha256, "bundle")
             with (folder / ESTIMATOR).as_local_folder() as local:
                 estimator = DepthEstimator.load(str(local), device)
-        return cls(
-            method, header.classes, network.eval().to(device), device, estimator, header.depth_range
-        )
-
-
-_in_use: WeakValueDictionary[tuple[str, torch.device], Bundle] = WeakValueDictionary()
-
-
-def shared_bundle(folder: Location, device: torch.device) -> Bundle:
-    """The copy that something else in this process still holds, if there is one."""
-    key = read_header(folder).model_dump_json(), device
-    bundle = _in_use[key] = _in_use.get(key) or Bundle.load(folder, device)
-    return bundle
-
-
-def read_header(folder: Location) -> "Header":
-    with _header(folder) as header:
-        return header
-
-
-class Header(BaseModel):
-    classes: tuple[str, ...] = Field(min_length=1)
-    temperature: float = Field(gt=0, allow_inf_nan=False)
-    depth_range: tuple[float, float] | None = None
-    method: dict[str, Any]
-    sha256: dict[str, str]
-
-
-@contextmanager
-def _header(folder: Location) -> Iterator[Header]:
-    """Whatever in the block fails to fit the header is reported as damage."""
-    try:
-        stored = read_versioned(folder / HEADER, "bundle", FORMAT_VERSION)
-        if stored["format_version"] == 1:
-            stored["method"] = upgraded(stored["method"])
-        yield Header(**stored)
-    except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        if isinstance(error, ValidationError):
-            fault = error.errors()[0]
-            cause = f"{HEADER}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
-        raise UserError(f"The bundle at {folder} is damaged ({cause}). Copy it again.") from None
+        facts = header.depth_range, header.validated
+        return cls(method, header.classes, network.to(device), device, estimator, *facts)
 
 
 def _batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

@@ -24,6 +24,7 @@ from depthscene.errors import UserError
 from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, Frame
 from depthscene.inference.bundle import Bundle
 from depthscene.numerics.metrics import log_softmax
+from depthscene.results import UNVALIDATED
 
 log = logging.getLogger(__name__)
 
@@ -159,6 +160,7 @@ class Classifier:
         predictions = []
         for (name, notices, _), shares, used in zip(found, probabilities, sensors, strict=True):
             notices = notices + self._of_dead_sensors(used, notices)
+            notices += [] if self.bundle.validated else [UNVALIDATED]
             self._tell(notices)
             by_class = dict(zip(self.classes, shares.tolist(), strict=True))
             label, notice = self.classes[shares.argmax()], " ".join(notices) or None

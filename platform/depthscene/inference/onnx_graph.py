@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from depthscene.contracts import Batch
 from depthscene.errors import RunError, missing_extra
 from depthscene.frames import Frame, Intrinsics
-from depthscene.inference.bundle import Bundle, Network
+from depthscene.inference.bundle import Bundle
+from depthscene.inference.network import Network
+from depthscene.results import UNVALIDATED
 
 OPSET = 20
 OUTPUT = "probabilities"
@@ -44,6 +46,8 @@ def write_onnx(bundle: Bundle, file: Path) -> dict[str, str]:
     ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
     program.model.metadata_props["classes"] = json.dumps(bundle.classes)
     program.model.metadata_props["method"] = bundle.method.model_dump_json()
+    if not bundle.validated:
+        program.model.metadata_props["notice"] = UNVALIDATED
     program.save(file)
 
     onnxruntime.disable_telemetry_events()

@@ -13,7 +13,9 @@ METHODS: dict[str, type[Method]] = {"acm": Acm, "dmp": Dmp}
 
 def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
     """A method's settings as version 1 of runs and bundles stored them, with the same meaning."""
-    return settings | ({"hha_floor": "lowest"} if settings["name"] == "acm" else {})
+    return settings | (
+        {"hha_floor": "lowest", "embedding": False} if settings["name"] == "acm" else {}
+    )
 
 
 def method_class(name: Any) -> type[Method]:

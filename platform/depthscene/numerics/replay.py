@@ -89,8 +89,9 @@ class ReplayedStep:
                 *batch.values(),
                 pool=next((other.pool() for other in _training_graphs), None),
             )
+            if self.recording:
+                _training_graphs.add(self.recording.graph)
         if self.recording:
-            _training_graphs.add(self.recording.graph)
             self.recording(*batch.values())
         else:
             self.step(batch)

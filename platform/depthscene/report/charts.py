@@ -1,4 +1,4 @@
-"""What every plot shares, and the report's curves and calibration chart."""
+"""What every plot shares, and the report's charts."""
 
 import io
 from collections import defaultdict
@@ -11,10 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from depthscene.report.pictures import data_address
+from depthscene.results import UnderCondition
 from depthscene.runs.predictions import Predictions
 
 BLUE, GREY, ORANGE = "#2563eb", "#9ca3af", "#ea580c"
 CALIBRATION_BINS = 10
+CONDITION_TITLES = {
+    "light": ("In dim light, with sensor noise", "share of the light"),
+    "blur": ("With a blurred colour image", "blur, as a share of the longer side"),
+    "holes": ("With holes in the depth", "share of the depth that is missing"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,12 @@ class Calibration:
     """Mean confidence and accuracy, in each bin of confidence that has frames."""
     error: float
     """The expected calibration error: the mean gap between confidence and accuracy."""
+    picture: str
+
+
+@dataclass(frozen=True)
+class ConditionChart:
+    title: str
     picture: str
 
 
@@ -74,6 +86,20 @@ def calibration(predictions: Predictions) -> Calibration:
     return Calibration(
         points, float(shares @ abs(x - y)), data_address("png", png(figure, dpi=160))
     )
+
+
+def condition_chart(levels: list[UnderCondition]) -> ConditionChart:
+    title, x_title = CONDITION_TITLES[levels[0].kind]
+    figure, axes = _chart(3.4, 3.2, x_title, percent=True)
+    names = [each.level for each in levels]
+    shares = [each.mean_class_accuracy for each in levels]
+    axes.plot(names, shares, "o-", color=BLUE, label="the model", clip_on=False)
+    for sensor, colour in zip(levels[0].by_sensor, [ORANGE, GREY], strict=False):
+        label = f"{sensor.replace('rgb', 'colour')} alone"
+        axes.plot(names, [e.by_sensor[sensor] for e in levels], "--", color=colour, label=label)
+    axes.set_ylim(0, 1)
+    axes.legend(frameon=False)
+    return ConditionChart(title, data_address("png", png(figure, dpi=160)))
 
 
 def _chart(width: float, height: float, x_title: str, *, percent: bool) -> tuple[Figure, Axes]:

@@ -1,16 +1,18 @@
 """The frames that a report shows: its worst mistakes, and where the model looks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter, ValidationError
 from safetensors.torch import load
 
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
 from depthscene.frames import Frame
-from depthscene.inference.bundle import Bundle, shared_bundle
+from depthscene.inference.bundle import Bundle
 from depthscene.report.pictures import Drawn, colour_picture, depth_picture, drawn
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
@@ -53,14 +55,24 @@ def confident_mistakes(predictions: Predictions) -> list[Mistake]:
 
 
 def explanations(run: Run, validation: Predictions) -> Explanations | None:
-    """The clearest frame of each of the commonest classes. None where the frames are gone."""
+    """They are drawn once and kept. None where the frames were gone by then."""
+    stored = TypeAdapter(Explanations)
+    with suppress(FileNotFoundError, ValidationError):
+        return stored.validate_json(run.explanations.read_bytes())
+    if drawn_now := _draw_explanations(run, validation):
+        run.explanations.write_bytes(stored.dump_json(drawn_now))
+    return drawn_now
+
+
+def _draw_explanations(run: Run, validation: Predictions) -> Explanations | None:
+    """The clearest frame of each of the commonest classes."""
     labels, probabilities = validation.labels, validation.probabilities
     present, counts = np.unique(labels, return_counts=True)
     commonest = present[np.argsort(-counts, kind="stable")][:MOST_EXPLAINED]
     clearest = [np.where(labels == c, probabilities[:, c], -1).argmax() for c in commonest]
     if not (frames := _frames(validation, validation.rows[clearest].tolist())):
         return None
-    bundle = shared_bundle(run.bundle, torch.device("cpu"))
+    bundle = Bundle.load(run.bundle, torch.device("cpu"))
     by_class = {
         validation.classes[label]: list(map(drawn, bundle.explain(frame)[0]))
         for label, frame in zip(commonest, frames, strict=True)

@@ -11,7 +11,8 @@ from depthscene.config import flatten
 from depthscene.contracts import Panel
 from depthscene.report import charts, examples
 from depthscene.report.pictures import COLOURS, data_address, drawn
-from depthscene.results import Evaluation
+from depthscene.results import UNVALIDATED, Evaluation, UnderCondition
+from depthscene.runs.conditions import read_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
 from depthscene.runs.trials import best_trial, read_trials
@@ -31,7 +32,7 @@ _templates = Environment(
 )
 _templates.filters["percent"] = "{:.1%}".format
 _templates.filters["brief"] = lambda value: f"{value:.4g}" if isinstance(value, float) else value
-_templates.globals["colours"] = COLOURS
+_templates.globals |= {"colours": COLOURS, "unvalidated": UNVALIDATED}
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,16 @@ class _Scored:
     evaluation: Evaluation
     calibration: charts.Calibration
     mistakes: list[examples.Mistake]
+    conditions: list[charts.ConditionChart]
 
 
 def write_report(run: Run) -> None:
     record, history, trials = run.record(), run.history(), read_trials(run)
-    best, validation = best_trial(trials), Predictions.load(run.validation)
+    best = best_trial(trials)
+    validation = Predictions.load(run.validation) if record.settings["data"] else None
     if best and not any(entry["phase"] == "validation" for entry in history):
         history = best.history + history
-    scored = [_scored(*each) for each in _titled_predictions(run, validation)]
+    scored = _all_scored(run, validation)
     _write(
         run.report,
         "report.html",
@@ -61,7 +64,7 @@ def write_report(run: Run) -> None:
         scored=scored,
         curves=charts.curves(history),
         last_figures={entry["phase"]: entry["metrics"] for entry in history},
-        explanations=examples.explanations(run, validation),
+        explanations=validation and examples.explanations(run, validation),
         trials=sorted(trials, key=lambda t: (t.status != "finished", -(t.score or 0), t.number)),
         best=best,
         plots={
@@ -83,24 +86,28 @@ def is_explanation(page: bytes) -> bool:
     return f"<title>{EXPLANATIONS} · depthscene</title>".encode() in page
 
 
-def _titled_predictions(run: Run, validation: Predictions) -> list[tuple[str, Predictions]]:
+def _all_scored(run: Run, validation: Predictions | None) -> list[_Scored]:
     """The run's own test split leads, where it has been scored."""
-    titled = [("Validation", validation)]
+    scored = [_scored("Validation", validation, [])] if validation else []
     for name, file in run.evaluation_files().items():
         predictions = Predictions.load(file)
         split, _, other_data = name.partition("-")
         source = f" of {Location(predictions.data).name}" if other_data else ""
-        titled.append((split.capitalize().replace("Val", "The val split") + source, predictions))
-    return sorted(titled, key=lambda each: each[0] != "Test")
+        title = split.capitalize().replace("Val", "The val split") + source
+        scored.append(_scored(title, predictions, read_conditions(run, name)))
+    return sorted(scored, key=lambda each: each.title != "Test")
 
 
-def _scored(title: str, predictions: Predictions) -> _Scored:
+def _scored(
+    title: str, predictions: Predictions, conditions: list[list[UnderCondition]]
+) -> _Scored:
     return _Scored(
         title,
         predictions,
         predictions.evaluation(),
         charts.calibration(predictions),
         examples.confident_mistakes(predictions),
+        list(map(charts.condition_chart, conditions)),
     )
 
 

@@ -103,6 +103,11 @@ class Run:
         return self.folder / "attention"
 
     @property
+    def explanations(self) -> Location:
+        """The report's pictures of where the model looks, which take the backbone to draw."""
+        return self.folder / "explanations.json"
+
+    @property
     def report(self) -> Location:
         return self.folder / "report.html"
 
@@ -130,7 +135,7 @@ class Run:
         from depthscene.config import Experiment
 
         settings = self.record().settings
-        for key in ("name", "backbone"):
+        for key in plugins.SETTINGS:
             searched = (settings["search"]["space"] or {}).get(f"method.{key}", ())
             plugins.check_trusted([settings["method"].get(key), *searched], self.folder)
         try:

@@ -18,6 +18,8 @@ def keep_training_frames(run: Run, dataset: Dataset) -> None:
 
 def seen_in_training(run: Run, dataset: Dataset, rows: NDArray[np.int64]) -> NDArray | None:
     """Whether each row is a training frame or a near copy of one. None if that cannot be told."""
+    if not run.record().settings["data"]:
+        return np.zeros(len(rows), bool)
     if (trained := _training_frames(run)) is None:
         return None
     new = _identities(dataset, rows)

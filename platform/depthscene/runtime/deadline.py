@@ -36,10 +36,9 @@ class Deadline:
 
         def watch() -> None:
             while not left.wait(0.5):
-                if self.passed:
+                if stopped.is_set() or self.passed:
                     stopped.set()
-                    stop()
-                    return
+                    stop()  # again and again, since at first the work may not have begun
 
         (watcher := threading.Thread(target=watch, daemon=True)).start()
         try:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from depthscene.errors import RunError
-from depthscene.inference.bundle import ESTIMATOR, Bundle, read_header
+from depthscene.inference.bundle import Bundle
+from depthscene.inference.bundle_files import read_header
 from depthscene.inference.classifier import Classifier, Sensor
 from depthscene.numerics.devices import local_device
 from depthscene.storage import Location
@@ -32,6 +33,7 @@ REQUIREMENTS = (
     "timm",
     "torch",
     "torchvision",
+    "transformers",
 )
 """What prediction needs. Neither Ray nor an installed depthscene is among them."""
 
@@ -49,7 +51,6 @@ def write_model(bundle: Path, folder: Path) -> dict[str, str]:
         ColSpec("double", name) for name in _columns(read_header(Location.of(bundle)).classes)
     ]
     outputs = [ColSpec("string", "label"), *shares, *(ColSpec(k, n) for n, k in REMARKS.items())]
-    libraries = REQUIREMENTS + (("transformers",) if (bundle / ESTIMATOR).exists() else ())
     warnings.filterwarnings("ignore", ".*An input example was not provided")
     pyfunc.save_model(
         str(folder),
@@ -57,7 +58,7 @@ def write_model(bundle: Path, folder: Path) -> dict[str, str]:
         data_path=str(bundle),
         code_paths=[str(Path(__file__).parents[1])],
         signature=ModelSignature(Schema(inputs), Schema(outputs)),
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in libraries],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
     )
     return INPUTS
 

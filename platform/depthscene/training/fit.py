@@ -58,7 +58,8 @@ class Fit:
         self, phase: Phase, done: int = 0, state: dict[str, Tensor] | None = None
     ) -> Iterator[Round]:
         """Run a phase, from its start or from the `state` that `done` rounds left."""
-        method, classes = self.experiment.method, len(self.dataset.classes)
+        method = self.experiment.method.for_classes(self.dataset.classes)
+        classes = len(self.dataset.classes)
         fold_of_row = self.partition.fold[self.own]
         if phase == "validation":
             parts = [self.shard.subset(fold_of_row != fold) for fold in self.partition.folds]

@@ -20,11 +20,11 @@ def own_bytes(world: World) -> float:
 
     What is free just now plays no part, or a result would depend on what else is running.
     """
-    hosts = torch.zeros(world.size, dtype=torch.int64, device=world.device)
-    hosts[world.rank] = own = zlib.crc32(socket.gethostname().encode())
-    neighbours = int((world.sum(hosts) == own).sum())
     if world.device.type == "cuda":
         return float(torch.cuda.get_device_properties(world.device).total_memory)
+    hosts = torch.zeros(world.size, dtype=torch.int64)
+    hosts[world.rank] = own = zlib.crc32(socket.gethostname().encode())
+    neighbours = int((world.sum(hosts) == own).sum())
     return host_bytes() * world.host_share / neighbours
 
 

@@ -9,6 +9,7 @@ from depthscene.config import Experiment
 from depthscene.contracts import DataFacts
 from depthscene.data.dataset import Dataset
 from depthscene.data.splits import TRAIN
+from depthscene.errors import UserError
 from depthscene.training.partition import Partition
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,8 @@ def preflight(
     experiment: Experiment, dataset: Dataset, tell: Callable[[str], None] = log.warning
 ) -> Experiment:
     """The experiment as it will run: suited to the data, and with paths that work from anywhere."""
+    if experiment.classes:
+        raise UserError("`classes` is for a model with no data. A data set brings its own.")
     Partition.of(dataset, experiment.validation, experiment.scaling.workers or 1)
     depth: Any = dataset.depth
     depth_settings = experiment.depth
@@ -28,7 +31,7 @@ def preflight(
             estimator = str(folder.absolute())
         depth = depth_kind(estimator)
         depth_settings = depth_settings.model_copy(update={"estimator": estimator})
-    facts = DataFacts(len(dataset.rows(TRAIN)), len(dataset.classes), depth)
+    facts = DataFacts(len(dataset.rows(TRAIN)), len(dataset.classes), depth, dataset.classes)
     method = experiment.method.suited_to(facts, tell)
     method.fetch()
     changes = {"data": str(dataset.location), "method": method, "depth": depth_settings}

@@ -10,7 +10,8 @@ from depthscene.cache.blocks import Blocks
 from depthscene.contracts import World
 from depthscene.data.decoding.doubts import depth_range
 from depthscene.data.splits import TRAIN
-from depthscene.inference.bundle import Bundle, Network
+from depthscene.inference.bundle import Bundle
+from depthscene.inference.network import Network
 from depthscene.numerics.precision import uncompiled
 from depthscene.runs.folder import Run
 from depthscene.storage import Location

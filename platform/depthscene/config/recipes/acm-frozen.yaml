@@ -9,6 +9,7 @@ method:
   node_score: distinct
   graph_width: 64
   votes: {rgb: 1, depth: 0, fused: 0.5}
+  by_quality: true
   global_width: 1024
   dropout: 0.7
   label_smoothing: 0.03

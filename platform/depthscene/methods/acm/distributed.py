@@ -18,7 +18,7 @@ from depthscene.methods.acm.trunk import trunks_of
 def distribute(objective: Objective, world: World, share: float) -> Callable[[Batch], Tensor]:
     """Gradients and batch statistics are those of the whole batch, of which `share` is here."""
     for trunk in trunks_of(objective):
-        trunk.freeze_unused(objective.model.settings.crop_size)
+        trunk.freeze_unused()
     if world.device.type == "cuda":
         from timm.layers import convert_sync_batchnorm
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from depthscene.contracts import Batch, Encoder
 from depthscene.frames import Frame, is_blank
 from depthscene.methods.acm.graph import strongest_cells
+from depthscene.methods.acm.quality import brightened, colour_quality, depth_quality
 from depthscene.methods.acm.settings import AcmSettings, Modality
 from depthscene.methods.acm.trunk import Trunk, trunk_shape
 from depthscene.methods.acm.views import central_windows, crop
@@ -37,7 +38,15 @@ class AcmEncoder(Encoder):
     def __init__(self, settings: AcmSettings, *, pretrained: bool) -> None:
         super().__init__()
         self.settings = settings
-        self.trunk = Trunk.of(settings, pretrained=pretrained) if settings.frozen else None
+        self.trunk_names = {
+            m: "depth_trunk" if m == "depth" and settings.depth_backbone else "trunk"
+            for m in settings.modalities
+            if settings.frozen
+        }
+        self.counts = {m: cached_nodes(settings, m) for m in self.trunk_names}
+        for modality, name in self.trunk_names.items():
+            if not hasattr(self, name):  # one backbone may serve both streams
+                self.add_module(name, Trunk.of(settings, modality, pretrained=pretrained))
 
     def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
         prepared = {}
@@ -48,22 +57,32 @@ class AcmEncoder(Encoder):
         return prepared
 
     def forward(self, prepared: Batch) -> Batch:
-        if self.trunk is None:
+        settings = self.settings
+        prepared = self._with_quality(prepared) if settings.by_quality else prepared
+        if not settings.frozen:
             return prepared
-        settings, encoded = self.settings, {}
+        encoded = {k: v for k, v in prepared.items() if k not in settings.modalities}
         for modality in settings.modalities:
             images, views = prepared[modality], []
-            count = cached_nodes(settings, modality)
+            trunk, count = self.get_submodule(self.trunk_names[modality]), self.counts[modality]
             for windows in central_windows(settings, images):
-                cells, summary = self.trunk(crop(settings, modality, images, windows))
+                cells, summary = trunk(crop(settings, modality, images, windows))
                 nodes, places = strongest_cells(cells, count, settings.node_score)
                 views.append({"summary": summary, "nodes": nodes, "places": places})
             for name in views[0]:
                 encoded[f"{modality}_{name}"] = torch.stack([view[name] for view in views], 1)
-            encoded[f"{modality}_present"] = prepared[f"{modality}_present"]
         if is_reduced(images):  # for the cache, at half the size
             return {k: v.half() if v.is_floating_point() else v for k, v in encoded.items()}
         return encoded
+
+    def _with_quality(self, prepared: Batch) -> Batch:
+        added = {}
+        if "rgb" in self.settings.modalities:
+            added["rgb_quality"] = colour_quality(prepared["rgb"])
+            added["rgb"] = brightened(prepared["rgb"])
+        if "depth" in self.settings.modalities:
+            added["depth_quality"] = depth_quality(prepared["depth"], self.settings.depth_input)
+        return prepared | added
 
     def _rgb_images(self, frames: Sequence[Frame], device: torch.device) -> tuple[Tensor, Tensor]:
         side = self.settings.image_size

@@ -18,6 +18,7 @@ from torch import Tensor
 from depthscene.contracts import Batch, Learner, Method, Shard, World
 from depthscene.errors import RunError, UserError
 from depthscene.methods.acm.distributed import distribute
+from depthscene.methods.acm.measuring import measure
 from depthscene.methods.acm.model import AcmModel
 from depthscene.methods.acm.objective import Objective
 from depthscene.methods.acm.optimiser import Optimiser
@@ -92,6 +93,7 @@ class AcmLearner(Learner):
             world.sum(torch.eye(world.size, device=device)[world.rank] * own_steps).max()
         )
 
+        measure(self.model, shard, world)
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         with on_training_stream(device):

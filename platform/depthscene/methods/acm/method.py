@@ -1,24 +1,30 @@
 """ACM as the engine sees it."""
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from depthscene.bucket_path import readable_path
-from depthscene.contracts import Batch, DataFacts, DepthNeed, Method, Panel, Shard, World
-from depthscene.errors import UserError
+from depthscene.contracts import Batch, DataFacts, DepthNeed, Method, Model, Panel, Shard, World
 from depthscene.frames import Frame
-from depthscene.methods.acm.backbones import weights_digest
+from depthscene.methods.acm.backbones.loading import weights_digest
 from depthscene.methods.acm.encoder import AcmEncoder, cached_nodes
 from depthscene.methods.acm.graph import ROLE_NAMES, roles
 from depthscene.methods.acm.learner import AcmLearner
+from depthscene.methods.acm.measuring import embed_names
 from depthscene.methods.acm.model import AcmModel
 from depthscene.methods.acm.settings import AcmSettings
-from depthscene.methods.acm.trunk import size_of, trunk_shape
+from depthscene.methods.acm.suiting import suited
+from depthscene.methods.acm.trunk import blueprint_of, trunk_shape
 from depthscene.methods.acm.views import central_share
+
+log = logging.getLogger(__name__)
+
+NAMES_ALONE = {"modalities": ("rgb",), "frozen": True, "graph_nodes": 0, "global_width": 1}
+NAMES_ALONE |= {"name_weight": 1.0, "depth_backbone": None}
 
 
 class Acm(AcmSettings, Method):
@@ -35,48 +41,39 @@ class Acm(AcmSettings, Method):
         return "wanted" if "rgb" in self.modalities else "required"
 
     def suited_to(self, data: DataFacts, tell: Callable[[str], None]) -> Self:
-        changes: dict[str, Any] = {}
-        if self.graph_nodes > (cells := trunk_shape(self).cells):
-            raise UserError(
-                f"method.graph_nodes is {self.graph_nodes}, but {self.backbone}'s feature map has "
-                f"only {cells} cells at {self.crop_size} px. Lower it, or raise method.crop_size."
-            )
-        if self.depth_scale < 1 and not self._smaller_depth_fits():
-            tell("The backbone or the graph needs more than method.depth_scale gives, so it is 1.")
-            changes["depth_scale"] = 1.0
-        if self.frozen and self.weights == "random":
-            raise UserError("A frozen backbone needs trained weights: method.weights is `random`.")
-        if "depth" in self.modalities and data.depth == "relative":
-            raise UserError(
-                "depth.estimator gives relative depth, but HHA and normals need metres. "
-                "Choose a metric estimator, or set method.modalities=[rgb]."
-            )
-        if "depth" in self.modalities and data.depth == "none":
-            if "rgb" not in self.modalities:
-                raise UserError("The data set has no depth. Add rgb to method.modalities.")
-            tell("The data set has no depth, so ACM trains on RGB alone.")
-            changes["modalities"] = ("rgb",)
-        if self.weights not in ("pretrained", "random"):  # workers run in other folders
-            changes["weights"] = str(readable_path(self.weights).absolute())
-        return self.model_copy(update=changes)
+        return suited(self, data, tell)
 
-    def _smaller_depth_fits(self) -> bool:
-        try:
-            return trunk_shape(self, "depth").cells >= self.graph_nodes
-        except UserError:
-            return False
+    def for_classes(self, names: Sequence[str]) -> Self:
+        return self.model_copy(update={"class_names": tuple(names)})
+
+    def from_names(self, names: Sequence[str]) -> tuple[Self, Model]:
+        if not self.name_weight:
+            return super().from_names(names)
+        alone = self.model_copy(update=NAMES_ALONE).for_classes(names)
+        alone = suited(alone, DataFacts(0, len(names), "none", tuple(names)), log.warning)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            model = alone.model(len(names))  # its heads are zero, so only the names speak
+        embed_names(model)
+        return alone, model
+
+    def for_bundle(self) -> dict[str, Any]:
+        return super().for_bundle() | {"shapes": [trunk_shape(self, m) for m in self.modalities]}
 
     def fetch(self) -> dict[str, str]:
-        if self.weights == "random":
-            return {}
-        source = self.backbone if self.weights == "pretrained" else self.weights
-        return {source: weights_digest(self.backbone, size_of(self), self.weights)}
+        digests = {}
+        for modality in self.modalities if self.weights != "random" else ():
+            weights = self.weights_of(modality)
+            source = self.backbone_of(modality) if weights == "pretrained" else weights
+            digests[source] = weights_digest(blueprint_of(self, modality), weights)
+        return digests
 
     def encoding(self) -> dict[str, Any]:
-        images = {"name", "modalities", "depth_input", "hha_floor", "image_size"}
+        images = {"name", "modalities", "depth_input", "hha_floor", "image_size", "by_quality"}
         if not self.frozen:
             return self.model_dump(mode="json", include=images)
         features = {"backbone", "crop_size", "depth_scale", "flip", "pool", "node_score"}
+        features |= {"depth_backbone", "embedding"}
         return self.model_dump(mode="json", include=images | features) | {
             "cached_nodes": [cached_nodes(self, modality) for modality in self.modalities],
             "central_share": central_share(self),
@@ -92,10 +89,12 @@ class Acm(AcmSettings, Method):
         torch.manual_seed(seed)
         with world.device:  # initialising on a GPU saves a tenth of a second in every trial
             model = AcmModel(self, classes, pretrained=True)
+        if self.name_weight:
+            embed_names(model)
         return AcmLearner(self, model, shard, world, seed)
 
     def search_space(self) -> dict[str, Any]:
-        cells = trunk_shape(self).cells
+        cells = min(trunk_shape(self, modality).cells for modality in self.modalities)
         heads = (*self.modalities, "fused")
         return {
             "method.graph_nodes": [k for k in (4, 9, 16, 25, 36) if k <= cells] or [0],

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Model
 from depthscene.methods.acm.graph import GraphConvolution, in_raster_order, strongest_cells
+from depthscene.methods.acm.names import Names
 from depthscene.methods.acm.settings import AcmSettings, Modality
+from depthscene.methods.acm.standardising import Standardise
 from depthscene.methods.acm.trunk import Trunk, trunk_shape
 from depthscene.methods.acm.views import central_windows, crop, random_windows
+
+LEAST_QUALITY = 1e-4
+"""A sensor that works at all answers where the other is dead."""
 
 
 class Stream(NamedTuple):
@@ -34,15 +39,20 @@ class AcmModel(Model):
         width, nodes = settings.global_width, settings.graph_nodes
         self.trunks = nn.ModuleDict(
             {
-                m: Trunk.of(settings, pretrained=pretrained)
+                m: Trunk.of(settings, m, pretrained=pretrained)
                 for m in modalities
                 if not settings.frozen
             }
+        )
+        self.standardise: Any = nn.ModuleDict(
+            {m: Standardise(shapes[m].summary) for m in modalities if settings.standardise}
         )
         self.global_layers = nn.ModuleDict(
             {m: nn.Linear(shapes[m].summary, width) for m in modalities}
         )
         self.dropout = nn.Dropout(settings.dropout)
+        if nodes and settings.depth_backbone and len(modalities) == 2:
+            self.depth_adapter = nn.Linear(shapes["depth"].channels, shapes["rgb"].channels)
         if nodes:
             self.graph = GraphConvolution(
                 nodes, len(modalities), shapes[modalities[0]].channels, settings.graph_width
@@ -53,11 +63,14 @@ class AcmModel(Model):
         # Random heads would send noise into pretrained backbones in the first steps.
         for parameter in self.heads.parameters():
             nn.init.zeros_(parameter)
+        self.aligns = bool(settings.alignment) and len(modalities) == 2
+        if self.aligns:
+            self.to_colour = nn.Linear(width, shapes["rgb"].summary)
+        if settings.name_weight:
+            self.names = Names(classes, shapes["rgb"].summary, settings.name_weight)
 
     def forward(self, encoded: Batch) -> Tensor:
-        views = [
-            self._vote(self.head_scores(view), encoded) for view in self.central_views(encoded)
-        ]
+        views = [self._vote(self._scores(view), encoded) for view in self.central_views(encoded)]
         return torch.stack(views).mean(0)
 
     def attend(self, encoded: Batch) -> Batch:
@@ -65,17 +78,30 @@ class AcmModel(Model):
         return {modality: stream.places_BK.sort().values for modality, stream in streams.items()}
 
     def head_scores(self, streams: Streams) -> dict[str, Tensor]:
-        hidden = {
-            m: self.dropout(self.global_layers[m](stream.summary_BS).relu())
-            for m, stream in streams.items()
-        }
+        hidden = {m: self._hidden(m, stream) for m, stream in streams.items()}
         scores: dict[str, Tensor] = {m: self.heads[m](hidden[m]) for m in streams}
         parts = list(hidden.values())
         if self.settings.graph_nodes:
             nodes = [in_raster_order(s.nodes_BKC, s.places_BK).float() for s in streams.values()]
+            if hasattr(self, "depth_adapter"):  # the graph's weights serve both kinds of node
+                nodes[1] = self.depth_adapter(nodes[1]).float()
             parts.append(self.dropout(self.graph(torch.cat(nodes, 1)).flatten(1)))
         scores["fused"] = self.heads["fused"](torch.cat(parts, 1))
         return {head: score.float() for head, score in scores.items()}
+
+    def global_input(self, modality: Modality, stream: Stream) -> Tensor:
+        summary_BS = stream.summary_BS
+        return self.standardise[modality](summary_BS) if self.standardise else summary_BS
+
+    def colour_from_depth(self, depth: Stream) -> Tensor:
+        """The direction of the colour stream's `global_input`, as the depth stream predicts it."""
+        return self.to_colour(self._hidden("depth", depth)).float()
+
+    def by_one_sensor(self, encoded: Batch) -> dict[str, Batch]:
+        if len(self.settings.modalities) == 1:
+            return {}
+        dead = torch.zeros_like(encoded["rgb_present"])
+        return {"rgb": encoded | {"depth_present": dead}, "depth": encoded | {"rgb_present": dead}}
 
     def sensors(self, batch: Batch) -> Batch:
         return {m: batch[f"{m}_present"] for m in self.settings.modalities}
@@ -121,12 +147,36 @@ class AcmModel(Model):
             streams[m] = Stream(summary, nodes, places)
         return streams
 
+    def _hidden(self, modality: Modality, stream: Stream) -> Tensor:
+        inputs = self.global_input(modality, stream)
+        return self.dropout(self.global_layers[modality](inputs).relu())
+
+    def _scores(self, streams: Streams) -> dict[str, Tensor]:
+        """Each head's, with the names' vote. Training leaves that out, or would undo it."""
+        scores = self.head_scores(streams)
+        if not self.settings.name_weight:
+            return scores
+        embeddings = dict.fromkeys(("rgb", "fused"), streams["rgb"].summary_BS)
+        if self.aligns:
+            predicted = self.colour_from_depth(streams["depth"])
+            restored = self.standardise["rgb"].restored if self.standardise else nn.Identity()
+            embeddings["depth"] = restored(predicted)
+        return scores | {head: self.names(scores[head], e) for head, e in embeddings.items()}
+
     def _vote(self, scores: dict[str, Tensor], encoded: Batch) -> Tensor:
-        """The heads' weighted mean or, where one sensor is dead, the other stream's own head."""
-        votes, usable = self.settings.votes.model_dump(), self.usable(encoded)
-        result = torch.stack([votes[head] * score for head, score in scores.items()]).sum(0)
-        result = result / sum(votes[head] for head in scores)
-        for modality in self.settings.modalities:
-            alone = usable[modality] & ~usable["fused"]
-            result = torch.where(alone[:, None], scores[modality], result)
-        return result
+        """The heads' weighted mean. As one sensor fails, the other stream's head takes over."""
+        votes = self.settings.votes.model_dump()
+        together = torch.stack([votes[head] * score for head, score in scores.items()]).sum(0)
+        together = together / sum(votes[head] for head in scores)
+        if len(self.settings.modalities) == 1:
+            return together
+        rgb, depth = (self._quality(m, encoded)[:, None] for m in self.settings.modalities)
+        shares = rgb * depth, rgb * (1 - depth), (1 - rgb) * depth
+        mixed = shares[0] * together + shares[1] * scores["rgb"] + shares[2] * scores["depth"]
+        return mixed / (rgb + shares[2]).clamp(min=LEAST_QUALITY)
+
+    def _quality(self, modality: Modality, encoded: Batch) -> Tensor:
+        present = encoded[f"{modality}_present"].float()
+        if not self.settings.by_quality:
+            return present
+        return present * encoded[f"{modality}_quality"].float().clamp(min=LEAST_QUALITY)

@@ -1,4 +1,4 @@
-"""The training loss (Eq. 10)."""
+"""The training loss (Eq. 10), and the alignment of depth to colour."""
 
 import torch
 import torch.nn.functional as F
@@ -30,4 +30,8 @@ class Objective(nn.Module):
                 label_smoothing=settings.label_smoothing,
             )
             losses.append(weights[head] * usable[head] * loss_B)
+        if self.model.aligns:
+            target = self.model.global_input("rgb", streams["rgb"]).detach().float()
+            likeness_B = F.cosine_similarity(self.model.colour_from_depth(streams["depth"]), target)
+            losses.append(settings.alignment * usable["fused"] * (1 - likeness_B))
         return torch.stack(losses).sum(0).mean()

@@ -1,6 +1,6 @@
 """ACM's settings. The defaults are the paper's."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
@@ -8,7 +8,21 @@ from depthscene.settings import Settings
 
 Modality = Literal["rgb", "depth"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Text = Annotated[str, Field(min_length=1, max_length=1000)]
 Side = Annotated[int, Field(ge=16, le=2048)]
+
+
+class TrunkShape(NamedTuple):
+    """What a stream's backbone turns out to be, once it is built."""
+
+    modality: Modality
+    cells: int
+    channels: int
+    summary: int
+    embeds: bool
+    """Whether the summary is a language-image embedding."""
+    config: str | None
+    """A transformers model's settings, as JSON."""
 
 
 class LossWeights(Settings):
@@ -31,7 +45,10 @@ class Votes(Settings):
 
 class AcmSettings(Settings):
     backbone: str = "alexnet"
-    """`alexnet`, `tiny`, the name of a timm CNN or ViT, or your own `package.module:function`."""
+    """`alexnet`, `tiny`, a timm name, a transformers model's hub name or folder, or your own
+    `package.module:function`."""
+    depth_backbone: str | None = None
+    """Another backbone for the depth stream, with its published weights. Unset: `backbone`."""
     weights: str = "pretrained"
     """`pretrained` (the published weights), `random`, or a checkpoint's path or `s3://` address."""
     frozen: bool = False
@@ -62,13 +79,26 @@ class AcmSettings(Settings):
     """Channels of the graph convolution."""
     pool: bool = False
     """Give the global layer the mean cell (and a ViT's class token), not the whole feature map."""
+    embedding: bool = True
+    """With `pool`, read a language-image backbone's own embedding in place of those."""
+    standardise: bool = False
+    """Centre the global layer's input on the training frames, and give it one length."""
     global_width: int = Field(512, ge=1, le=8192)
     """Width of each stream's global layer."""
     dropout: Share = 0.5
     """Dropout after the graph convolution and the global layers."""
     votes: Votes = Votes()
+    by_quality: bool = False
+    """Brighten dim frames, and let each frame's noise and holes set the sensors' shares."""
+    name_weight: NonNegativeFloat = 0.0
+    """How much a frame's likeness to the classes' names counts. It needs a backbone with a text
+    model. At 1 the names are as sure of themselves as they are alone."""
+    descriptions: dict[str, Text | Annotated[tuple[Text, ...], Field(min_length=1)]] = Field({})
+    """By class, a phrase or a list of phrases to embed in place of its name."""
 
     loss_weights: LossWeights = LossWeights()
+    alignment: NonNegativeFloat = 0.0
+    """Weight of the loss by which the depth stream learns to predict the colour stream's input."""
     label_smoothing: Share = 0.0
     """Share of each target spread over all classes."""
     balance_classes: bool = False
@@ -92,6 +122,18 @@ class AcmSettings(Settings):
     """Compile the backbones. Unset: on a GPU, where the run is long enough to repay it."""
     cuda_graph: bool | None = None
     """On a GPU, replay the whole training step as one CUDA graph. Unset: with one worker."""
+
+    class_names: tuple[str, ...] = Field((), exclude=True)
+    """No setting: they come from the data set."""
+    shapes: tuple[TrunkShape, ...] = Field((), exclude=True)
+    """No setting: a bundle keeps them, so that it opens with no download."""
+
+    def backbone_of(self, modality: Modality) -> str:
+        return (modality == "depth" and self.depth_backbone) or self.backbone
+
+    def weights_of(self, modality: Modality) -> str:
+        has_its_own = modality == "depth" and self.depth_backbone and self.weights != "random"
+        return "pretrained" if has_its_own else self.weights
 
     def side_of(self, modality: Modality) -> int:
         """Of the backbone's input."""

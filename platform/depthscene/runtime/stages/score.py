@@ -1,7 +1,6 @@
 """Scores a split with a bundle. The frames go the way that `predict` sends raw files."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,97 +11,87 @@ from numpy.typing import NDArray
 from depthscene.cache.block_format import unpack
 from depthscene.cache.blocks import FRAMES_AT_ONCE, Blocks, FrameEncoder
 from depthscene.cache.encoders import cache_root, encode, folder_name
+from depthscene.contracts import Batch
+from depthscene.data.conditions import under
 from depthscene.data.dataset import Dataset
-from depthscene.data.decoding.doubts import doubts_of_unit
-from depthscene.data.leaks import split_notices
-from depthscene.errors import UserError
-from depthscene.inference.bundle import WEIGHTS, read_header, shared_bundle
+from depthscene.frames import Frame
+from depthscene.inference.bundle import Bundle
+from depthscene.inference.bundle_files import encoder_state, load_network, read_bundle
+from depthscene.inference.network import Network
 from depthscene.numerics.devices import local_device
 from depthscene.numerics.full_precision import full_precision
-from depthscene.runs.folder import Run
-from depthscene.runs.predictions import Predictions, labels_among
-from depthscene.runs.seen_frames import seen_in_training
 from depthscene.runtime.stages.execution import Stage
 from depthscene.runtime.stages.fill_cache import THREADS
 from depthscene.storage import Location
 
+EVERY_SENSOR = "all"
 
-def score_split(run: Run, dataset: Dataset, split: str, workers: int | None) -> Predictions:
-    header, everyone = read_header(run.bundle), dataset.rows(split)
-    labels_among(header.classes, dataset, everyone)
-    rows, notices = _rows_to_score(run, dataset, split)
-    device = _device(workers, len(shards := dataset.shards(split)))
-    blocks = _blocks(run.bundle, dataset, device)
-    shared = [run.bundle, dataset.location], [blocks.folder]
-    stage = Stage("Scoring", workers, True, THREADS[device], *shared)
-    scorer = partial(_shard_scorer, run.bundle, blocks, blocks.plan(split)[1], device)
-    parts = stage.map_shards(scorer, dataset, shards)
-    scores = np.concatenate(parts)[np.searchsorted(everyone, rows)]
-    if header.depth_range:
-        medians = dataset.index["median_m"].take(rows).drop_null().to_pylist()
-        notices += doubts_of_unit(medians, header.depth_range)
-    if blind := np.count_nonzero(~scores.any(1)):
-        notices.append(f"In {blind:,} frames no sensor works, so the model can only guess.")
-    scored = Predictions.of(dataset, rows, scores, header.classes)
-    left_out = len(everyone) - len(rows)
-    return replace(scored, notices=[*scored.notices, *notices], seen_in_training=left_out)
+Condition = tuple[str, str]
+"""A kind of poor condition, and its level."""
 
 
-def _rows_to_score(run: Run, dataset: Dataset, split: str) -> tuple[NDArray[np.int64], list[str]]:
-    """The run's own splits are scored whole, as a published protocol needs."""
-    rows = dataset.rows(split)
-    if dataset.fingerprint == run.record().data_fingerprint:
-        own = ["The model trained on these frames, so this says nothing of new ones."]
-        return rows, own if split == "train" else split_notices(dataset, split)
-    if (seen := seen_in_training(run, dataset, rows)) is None:
-        return rows, [
-            f"{run.name} is from a release that kept no record of its training frames, and its "
-            "data set has changed. If some of these frames were among them, the score is too high."
-        ]
-    if seen.all():
-        raise UserError(
-            f"{run.name} trained on every frame of the {split} split of {dataset.location}, or on "
-            "a near copy of it, so there is nothing new to score."
-        )
-    notice = (
-        f"Left out {seen.sum():,} of {len(rows):,} frames, since the model trained on them or on "
-        "near copies of them."
-    )
-    return rows[~seen], [notice] if seen.any() else []
+class SplitScorer:
+    def __init__(self, bundle: Location, dataset: Dataset, split: str, workers: int | None) -> None:
+        self.bundle, self.dataset, self.split, self.workers = bundle, dataset, split, workers
+        self.header, self.method, self.weights = read_bundle(bundle)
+
+    def scores(
+        self, condition: Condition | None = None, *, by_sensor: bool = False
+    ) -> dict[str, NDArray[np.float32]]:
+        """For the split's rows, with `EVERY_SENSOR` and, if asked, with each alone."""
+        shards, network = self.dataset.shards(self.split), None
+        if Stage("", self.workers).uses_ray(len(shards)):
+            from depthscene.runtime.resources import gpu_share
+
+            device = "cuda" if gpu_share(1) else "cpu"
+        else:
+            device, stored = local_device().type, (self.header, self.method, self.weights)
+            network = load_network(self.bundle, *stored, encodes=False)
+        blocks = self._blocks(device, condition)
+        title = "Scoring ({} {})".format(*condition) if condition else "Scoring"
+        shared = [self.bundle, self.dataset.location], [blocks.folder]
+        stage = Stage(title, self.workers, True, THREADS[device], *shared)
+        donors = blocks.plan(self.split)[1]
+        scorer = partial(_shard_scorer, self.bundle, network, blocks, donors, by_sensor)
+        return _joined(stage.map_shards(scorer, self.dataset, shards))
+
+    def _blocks(self, device: str, condition: Condition | None) -> Blocks:
+        """In float32, as `predict` works. Runs with the same encoder share these blocks."""
+        more = *self.header.estimator_files.values(), *(condition or ())
+        name = folder_name(self.method, encoder_state(self.weights), device, False, *more)
+        make_encoder = partial(_encoder, self.bundle, device, condition)
+        return Blocks(self.dataset, cache_root() / name, make_encoder, device)
 
 
-def _device(workers: int | None, shards: int) -> str:
-    if not Stage("", workers).uses_ray(shards):
-        return local_device().type
-    from depthscene.runtime.resources import gpu_share
+def _encoder(folder: Location, device: str, condition: Condition | None) -> FrameEncoder:
+    bundle = Bundle.load(folder, local_device(device))
 
-    return "cuda" if gpu_share(1) else "cpu"
+    def prepare(frames: Sequence[Frame]) -> Batch:
+        return bundle.prepare([under(*condition, f) for f in frames] if condition else frames)
 
-
-def _blocks(folder: Location, dataset: Dataset, device: str) -> Blocks:
-    """In float32, as `predict` works. Runs with the same encoder share these blocks."""
-    bundle, files = shared_bundle(folder, torch.device("cpu")), read_header(folder).sha256
-    estimator = (digest for name, digest in sorted(files.items()) if name != WEIGHTS)
-    name = folder_name(bundle.method, bundle.network.encoder, device, False, *estimator)
-    return Blocks(dataset, cache_root() / name, partial(_encoder, folder, device), device)
+    return partial(encode, prepare, bundle.network.encoder, bundle.device, False)
 
 
-def _encoder(folder: Location, device: str) -> FrameEncoder:
-    bundle = shared_bundle(folder, local_device(device))
-    return partial(encode, bundle.prepare, bundle.network.encoder, bundle.device, False)
-
-
-def _shard_scorer(folder: Location, blocks: Blocks, donors: dict, device: str) -> Callable:
-    bundle = shared_bundle(folder, local_device(device))
+def _shard_scorer(
+    folder: Location, loaded: Network | None, blocks: Blocks, donors: dict, by_sensor: bool
+) -> Callable:
+    device = local_device(blocks.device)
+    network = (loaded or load_network(folder, *read_bundle(folder), encodes=False)).to(device)
 
     @torch.no_grad()
-    def score(shard: int, stored: pa.Table | None) -> NDArray:
-        block, scores = blocks.read(shard, donors.get(shard, ()), stored), []
+    def score(shard: int, stored: pa.Table | None) -> dict[str, NDArray]:
+        block, parts = blocks.read(shard, donors.get(shard, ()), stored), []
         for start in range(0, len(block), FRAMES_AT_ONCE):
             arrays = unpack(block.slice(start, FRAMES_AT_ONCE))
-            with full_precision(bundle.device):
-                encoded = {k: torch.from_numpy(v).to(bundle.device) for k, v in arrays.items()}
-                scores.append(bundle.network.classify(encoded).cpu().numpy())
-        return np.concatenate(scores)
+            encoded = {k: torch.from_numpy(v).to(device) for k, v in arrays.items()}
+            ways = network.model.by_one_sensor(encoded) if by_sensor else {}
+            with full_precision(device):
+                ways = {EVERY_SENSOR: encoded} | ways
+                parts.append({k: network.classify(v).cpu().numpy() for k, v in ways.items()})
+        return _joined(parts)
 
     return score
+
+
+def _joined(parts: list[dict[str, NDArray]]) -> dict[str, NDArray]:
+    return {way: np.concatenate([part[way] for part in parts]) for way in parts[0]}
