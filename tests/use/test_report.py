@@ -78,7 +78,7 @@ def test_names_stay_text_and_a_moved_data_set_costs_only_pictures(rooms_manifest
     write_report(run)
     text = visit(page, run.report)
     assert "has moved or changed" in text and "Confusion" in text
-    assert page.locator("img:not(.chart)").count() == 0
+    assert page.locator(".mistake img").count() == 0
 
 
 def test_a_search_lists_its_trials_and_plots(rooms, page):

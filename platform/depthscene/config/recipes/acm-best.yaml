@@ -1,4 +1,8 @@
-# acm on DINOv2-L, which takes about 3.5 times the arithmetic and memory.
-extends: acm
+# acm-text on the large SigLIP 2 and DINOv2, which take seven times the arithmetic.
+extends: acm-text
 method:
-  backbone: vit_large_patch14_dinov2.lvd142m
+  backbone: google/siglip2-large-patch16-256
+  depth_backbone: vit_large_patch14_dinov2.lvd142m
+  image_size: 272
+  crop_size: 256
+  depth_scale: 0.875

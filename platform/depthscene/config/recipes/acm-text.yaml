@@ -5,4 +5,6 @@ method:
   depth_backbone: vit_small_patch14_dinov2.lvd142m
   standardise: true
   name_weight: 0.2
-  alignment: 5
+  votes.fused: 0.2
+  alignment: 15
+  depth_balance: 1.5

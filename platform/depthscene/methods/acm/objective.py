@@ -24,7 +24,7 @@ class Objective(nn.Module):
         losses = []
         for head, scores in self.model.head_scores(streams).items():
             loss_B = F.cross_entropy(
-                scores + self.offsets,
+                scores + self.offsets * (settings.depth_balance if head == "depth" else 1),
                 batch["label"],
                 reduction="none",
                 label_smoothing=settings.label_smoothing,

@@ -103,6 +103,8 @@ class AcmSettings(Settings):
     """Share of each target spread over all classes."""
     balance_classes: bool = False
     """Add the log class prior to the scores in training, which aims at mean-class accuracy."""
+    depth_balance: PositiveFloat = 1.0
+    """Multiplies that prior for the depth head, which is less sure and so leans on it more."""
 
     epochs: int = Field(30, ge=1, le=100_000)
     """Passes over the training frames."""
