@@ -34,6 +34,7 @@ from cluster.processes import (
     within,
 )
 from data.captures import colour, ingested, millimetres, save, write_frames, write_manifest
+from data.recordings import clip, write_bag, write_tum, write_video
 from data.test_official import write_nyuv2
 from depthscene.bucket_path import readable_path
 from depthscene.data.dataset import Dataset
@@ -398,7 +399,17 @@ def sun397(folder):
     return "", {}
 
 
-@pytest.mark.parametrize("layout", [a_manifest, class_folders, nyuv2, sunrgbd, mit67, sun397])
+def recordings(folder):
+    write_bag(folder / "hall/a.bag", clip(0, 2))
+    write_bag(folder / "hall/mcap", clip(2, 2))
+    write_tum(folder / "den/seq1", clip(4, 2))
+    write_video(folder / "den/walk.mp4", [rgb for rgb, _ in clip(6, 2)])
+    return "", {"depth_unit": "mm"}
+
+
+@pytest.mark.parametrize(
+    "layout", [a_manifest, class_folders, recordings, nyuv2, sunrgbd, mit67, sun397]
+)
 def test_a_source_in_s3_gives_what_its_local_copy_does(prefix, tmp_path, layout):
     (folder := tmp_path / "source").mkdir()
     inside, options = layout(folder)

@@ -70,6 +70,15 @@ def test_new_recordings_join_a_data_set_whose_sources_are_gone(tmp_path):
     assert new.index["split"].to_pylist()[frames:] == ["test"] * 4 + ["train"] * 4
 
 
+def test_a_room_that_two_sources_name_is_one_group(tmp_path):
+    for n, day in enumerate(["monday", "tuesday"]):
+        write_bag(tmp_path / day / "hall/flat3/a.bag", clip(n, 1))
+        write_bag(tmp_path / day / "den/a.bag", clip(2 + n, 1))
+    summary = depthscene.ingest([tmp_path / "monday", tmp_path / "tuesday"], tmp_path / "set")
+    groups = Dataset.open(summary.dataset).index["group"].to_pylist()
+    assert groups == ["den/a.bag", "hall/flat3", "tuesday/den/a.bag", "hall/flat3"]
+
+
 def test_a_data_set_of_the_first_release_can_be_a_source(tmp_path):
     first = Dataset.open(Path(__file__).parents[1] / "formats/dataset-v1")
     again = ingested(str(first.location), tmp_path / "set")

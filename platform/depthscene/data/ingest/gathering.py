@@ -7,6 +7,7 @@ from typing import Any
 
 from depthscene.data.ingest.planning import missing_splits
 from depthscene.data.layout.file_tree import folded
+from depthscene.data.recordings.frame_files import FrameFolder
 from depthscene.data.sources import SOURCES, check_choices, choose_format, manifest, unwrapped
 from depthscene.data.sources.base import Choices, Listing
 from depthscene.data.sources.rows import TABLE, rows_of
@@ -66,7 +67,10 @@ def _keep_names_apart(sources: Sequence[Any], listings: list[Listing]) -> None:
     for source, listing in stored_first:
         prefix = source.name if isinstance(source, Path) else "table"
         for entry in listing.entries:
-            named_for_itself = entry.recording and entry.name.startswith(entry.group or "\0")
+            named_for_itself = (entry.recording and entry.name == entry.group) or (
+                isinstance(entry.recording, FrameFolder)
+                and entry.name.startswith(f"{entry.group}/")
+            )
             while folded(entry.name) in names or (
                 named_for_itself and folded(entry.group or "") in names
             ):

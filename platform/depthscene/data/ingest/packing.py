@@ -19,6 +19,7 @@ from depthscene.frames import Intrinsics
 SHARD_FRAMES = 48
 SHARD_PIXELS = 32_000_000
 """A shard is decoded whole, so large images close it early."""
+LEAD_S = 0.2
 
 
 @dataclass
@@ -67,11 +68,11 @@ class Packer:
     def _kept(self, part: Part, packed: Packed) -> Iterator[tuple[Shot, Checked]]:
         unpaired: list[Shot] = []
         # A later part begins with the step before it, to know what was kept there.
-        lead = part.step or 0.2 if part.thinned and part.start > part.entry.span[0] else 0
+        lead = (part.step or LEAD_S) if part.thinned and part.start > part.entry.span[0] else 0
         last: bytes | None = None
         try:
             for shot in replace(part, start=part.start - lead).shots(unpaired):
-                before = (shot.time or 0) < part.start
+                before = lead > 0 and (shot.time or 0) < part.start
                 frame = check_shot(shot, part.entry, self.rotate, Faults() if before else packed)
                 if frame and (not last or change_between(last, frame.thumbnail) >= LEAST_CHANGE):
                     last = frame.thumbnail if part.thinned else None

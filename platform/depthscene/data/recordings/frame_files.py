@@ -17,7 +17,8 @@ from depthscene.frames import Intrinsics
 from depthscene.numerics.near_copies import thumbnail
 
 NEIGHBOURS_SAMPLED = 5
-MOST_CHANGE_IN_A_FRAME = 0.5
+MOST_CHANGE_IN_A_FRAME = 0.65
+"""About a shift by a twenty-fifth of the image. Photographs of one room differ by more."""
 
 
 class FramePair(NamedTuple):

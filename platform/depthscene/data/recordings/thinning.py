@@ -8,7 +8,7 @@ from depthscene.frames import BLANK_SPREAD
 LOOK_EVERY_S, LEAST_LOOKS = 2.0, 50
 KEPT_WHOLE = 10
 """Up to this many frames were picked by hand."""
-LEAST_CHANGE = 0.25
+LEAST_CHANGE = 0.4
 """About what a shift by a fiftieth of the image does to a room."""
 LEVELS_IN_A_CHANGE = 160
 """Of mean colour, which exposure alone moves by a few dozen."""

@@ -85,7 +85,7 @@ def _span(start: str, end: str, began: float, seconds: float) -> tuple[float, fl
 
 
 def _seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"((?:\d+:){0,2}\d+(?:[.,]\d*)?)\s*s?", text)):
+    if not (found := re.fullmatch(r"((?:\d+:){0,2}\d+(?:[.,]\d*)?(?:[eE][+-]?\d\d?)?)\s*s?", text)):
         raise UserError(f"the time {text!r} is neither seconds nor minutes:seconds.")
     parts = found[1].replace(",", ".").split(":")
     return sum(float(part) * 60.0**place for place, part in enumerate(reversed(parts)))
