@@ -85,7 +85,7 @@ def ingest(
         for part in given[:-1]
         for each in (part if isinstance(part, list | tuple) and not is_table(part) else [part])
     ]
-    if not sources or not isinstance(given[-1], str | os.PathLike):
+    if not sources or is_table(given[-1]):
         raise UserError("Give one source or more, and then the data set to write.")
     if isinstance(classes, str):
         classes = [name.strip() for name in classes.split(",") if name.strip()]
