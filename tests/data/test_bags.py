@@ -24,6 +24,7 @@ from data.recordings import (
 )
 from depthscene.data.ingest import tasks
 from depthscene.data.layout.clocks import Stamped, nearest_pairs
+from depthscene.data.recordings.bags import opening
 from depthscene.data.recordings.bags.bag import open_bag
 from depthscene.errors import UserError
 
@@ -175,6 +176,15 @@ def test_a_bag_read_in_parts_pairs_by_stamp_and_skips_dropped_depth(tmp_path, mo
     assert "Passed over 17 colour frames with no depth near in time." in whole.origin["notices"]
     some = ingested(path, tmp_path / "some", every=0.5)
     assert list(map(number_of, all_frames(some))) == [0, 15, 30, 46, 60, 75, 90, 105]
+
+
+@pytest.mark.parametrize("name", ["a.bag", "mcap", "sqlite"])
+def test_seeking_keeps_the_frames_that_reading_through_does(tmp_path, monkeypatch, name):
+    path = write_bag(tmp_path / "hall" / name, [(PIXELS, distances(n)) for n in range(100)])
+    for cost in (0, 10**9):
+        monkeypatch.setattr(opening, "BYTES_FOR_AN_INDEX_ENTRY", cost)
+        frames = all_frames(ingested(path, tmp_path / str(cost), every=0.7))
+        assert list(map(number_of, frames)) == [0, 21, 42, 63, 84]
 
 
 def test_by_default_frames_that_differ_are_kept_and_counted(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def write_nyuv2(folder, images, metres, rooms):
 
 
 def listed(path):
-    listing = SOURCES[choose_format(path, None, Choices())].listing(path, Choices())
+    listing = SOURCES[choose_format(path, None)].listing(path, Choices())
     assert not listing.problems and not listing.mistakes
     assert len(listing.entries) == listing.official.frames
     return listing.entries

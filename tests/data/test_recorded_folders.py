@@ -65,7 +65,7 @@ LAYOUTS = {
     },
     "aligned": {
         "color/{ms}.png": view,
-        "depth/{ms_late}.png": lambda n: distances(n + 50),
+        "depth/{ms}.png": lambda n: distances(n + 50),
         "aligned_depth_to_color/{ms_late}.png": distances,
         "camera_intrinsic.json": text(json.dumps(OPEN3D)),
     },

@@ -12,7 +12,7 @@ from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, IMAGE_SUFFIXES, all
 from depthscene.data.layout.role_words import read_name
 from depthscene.data.layout.sequences import Scene, Timed, timed_sequences
 from depthscene.data.layout.sorted_file import SortedFile, View
-from depthscene.data.layout.stamps import listed_stamps
+from depthscene.data.layout.stamps import has_stamp, listed_stamps
 from depthscene.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -135,7 +135,8 @@ def _best_ranked(files: list[SortedFile], *, aligned: bool) -> list[SortedFile]:
     """Where a scene has a stream twice, as `depth` and `aligned_depth`, one is used throughout."""
     ranks_of_view: dict[View, set[int]] = defaultdict(set)
     for file in files:
-        ranks_of_view[file.view].add(file.rank)
+        # Two streams of one scene need not share a single timestamp.
+        ranks_of_view[(file.view[0], ()) if has_stamp(file.path) else file.view].add(file.rank)
     best: dict[tuple[str, ...], int] = {}
     for (scene, _), ranks in ranks_of_view.items():
         if len(ranks) > 1:

@@ -60,6 +60,8 @@ def timed_sequences(
 
     def stamped(files: list[Path]) -> dict[Path, int]:
         is_listed = all(file in listed for file in files)
+        if not is_listed and len({(file.parent, file.suffix) for file in files}) > 1:
+            return {}  # two streams, which pairing by name reports if they clash
         stamps = [listed[file] for file in files] if is_listed else stamps_in_names(files)
         return dict(zip(files, stamps, strict=True)) if stamps else {}
 

@@ -132,16 +132,14 @@ def _add_depth(
     own = calibration.lens_of(
         calibration.camera_info(bag, depth, colour), depth.topic, values.shape
     )
-    named = (
-        "registered" if any(read_name(each.topic).is_aligned for each in (colour, depth)) else ""
-    )
-    if not named:
+    aligned = any(read_name(each.topic).is_aligned for each in (colour, depth))
+    if not aligned:
         apart = bool(depth.frame and colour.frame)
         transform = calibration.depth_to_colour(bag, depth, colour)
         recording.registration = registration_for(own, lens, transform, apart=apart)
     if recording.registration:
         recording.notices.append(f"Registered {depth.topic} to the colour camera.")
-    elif own and not lens and (not named or depth.frame == colour.frame):
+    elif own and not lens and (not aligned or depth.frame == colour.frame):
         recording.intrinsics = own.camera
 
 
