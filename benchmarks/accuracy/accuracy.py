@@ -82,8 +82,12 @@ def in_float32(model: Model, test: ResidentShard) -> np.ndarray:
         return confusion(test.labels, torch.cat(list(map(model.eval(), test.batches(16)))))
 
 
-def mean_and_each(values: Sequence[float]) -> str:
-    return f"{np.mean(values):.1f} ({', '.join(f'{value:.1f}' for value in values)})"
+def figures(matrices: Sequence[np.ndarray]) -> list[str]:
+    """Mean-class and overall accuracy: the mean, and each model's in brackets."""
+    return [
+        f"{np.mean(values):.1f} ({', '.join(f'{value:.1f}' for value in values)})"
+        for values in zip(*map(percentages, matrices), strict=True)
+    ]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -107,6 +111,7 @@ def run(args: argparse.Namespace) -> None:
         tests |= encode_in_dim_light(shipped, dataset, tests[""], args.bf16)
 
     print_header("Model", "Mean-class %", "Overall %")
+    rows = []
     for variant, settings in ({"as shipped": {}} if args.no_ablations else VARIANTS).items():
         results = defaultdict(list)
         for seed in range(args.seeds):
@@ -119,4 +124,6 @@ def run(args: argparse.Namespace) -> None:
                     results[sensors or variant].append(in_float32(learner.model, test))
             del learner  # or two would be on the GPU at once
         for name, matrices in results.items():
-            print_row(name, *map(mean_and_each, zip(*map(percentages, matrices), strict=True)))
+            rows.append(figures(matrices))
+            print_row(name, *rows[-1])
+    print("{}: {} mean-class, {} overall".format(args.recipe, *rows[0]))

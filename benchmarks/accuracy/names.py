@@ -4,8 +4,8 @@ import argparse
 
 import numpy as np
 
-from benchmarks.accuracy.accuracy import encode_test, in_float32, mean_and_each
-from benchmarks.shared.fitting import fitted, percentages, training_shard
+from benchmarks.accuracy.accuracy import encode_test, figures, in_float32
+from benchmarks.shared.fitting import fitted, training_shard
 from benchmarks.shared.printing import print_header, print_row
 from depthscene import config
 from depthscene.contracts import Method, World
@@ -38,15 +38,12 @@ def run(args: argparse.Namespace) -> None:
     train = training_shard(encode_experiment(experiment, dataset), world, None)
     test = encode_test(experiment, dataset, world, bf16=False)[""]
 
-    def print_scores(title: str, matrices: list[np.ndarray]) -> None:
-        print_row(title, *map(mean_and_each, zip(*map(percentages, matrices), strict=True)))
-
     def scored(method: Method, shard: BaseShard, seed: int) -> np.ndarray:
         return in_float32(fitted(method, shard, len(classes), seed).model, test)
 
     print_header("Model", "Mean-class %", "Overall %")
     alone = experiment.method.from_names(classes)[1].to(world.device)
-    print_scores("names alone", [in_float32(alone, test)])
+    print_row("names alone", *figures([in_float32(alone, test)]))
     ways = {
         "names": experiment.method.for_classes(classes),
         "names such as c0": experiment.method.for_classes([f"c{n}" for n in range(len(classes))]),
@@ -54,5 +51,6 @@ def run(args: argparse.Namespace) -> None:
     }
     for way, method in ways.items():
         few = [scored(method, drawn(train, args.frames, n), n) for n in range(args.draws)]
-        print_scores(f"{args.frames} frames a class, {way}", few)
-        print_scores(f"all frames, {way}", [scored(method, train, n) for n in range(args.seeds)])
+        print_row(f"{args.frames} frames a class, {way}", *figures(few))
+        whole = [scored(method, train, seed) for seed in range(args.seeds)]
+        print_row(f"all frames, {way}", *figures(whole))

@@ -21,6 +21,8 @@ def frame_encoder(
 ) -> FrameEncoder:
     estimate: Callable = DepthEstimator.load(estimator, device) if estimator else list
     encoder = method.encoder(pretrained=True).eval().to(device)
+    if bf16:
+        encoder.hold_in_bf16()
     return partial(encode, lambda f: encoder.prepare(estimate(f), device), encoder, device, bf16)
 
 

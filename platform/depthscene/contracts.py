@@ -91,6 +91,9 @@ class Encoder(nn.Module, ABC):
         """The frozen network, where there is one."""
         return prepared
 
+    def hold_in_bf16(self) -> None:
+        """From now on it runs only under bf16 autocast, so it may cast its weights once."""
+
 
 class Model(nn.Module, ABC):
     """Encoded frames in, class scores out. It knows nothing of distribution."""

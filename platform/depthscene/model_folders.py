@@ -11,7 +11,7 @@ from depthscene.storage import file_digest
 PATTERNS = ["*.json", "*.safetensors"]
 
 
-def model_folder(name: str, setting: str) -> Path:
+def model_folder(name: str, setting: str, *needed: str) -> Path:
     """The folder of a model on disk, in S3, in the hub's cache or, failing those, on the hub."""
     folder = readable_path(name)
     if isinstance(folder, BucketPath):
@@ -21,20 +21,22 @@ def model_folder(name: str, setting: str) -> Path:
         except OSError as error:
             raise UserError(f"{setting}: {folder} cannot be read: {error}") from None
     elif not folder.is_dir():
-        folder = _from_hub(name, setting)
+        folder = _from_hub(name, setting, needed)
     if not any(folder.glob("*.safetensors")):
         cause = "it has no .safetensors file, and pickled weights are not read"
         raise unloadable(name, setting, cause)
+    if missing := [file for file in needed if not (folder / file).is_file()]:
+        raise unloadable(name, setting, f"it has no {missing[0]}")
     return folder
 
 
-def _from_hub(name: str, setting: str) -> Path:
+def _from_hub(name: str, setting: str, needed: tuple[str, ...]) -> Path:
     from huggingface_hub import snapshot_download
 
     # The cache comes first, so that one run cannot meet two revisions.
     with suppress(Exception):
         cached = Path(snapshot_download(name, allow_patterns=PATTERNS, local_files_only=True))
-        if any(cached.glob("*.safetensors")):
+        if all(any(cached.glob(file)) for file in ("*.safetensors", *needed)):
             return cached
     try:
         return Path(snapshot_download(name, allow_patterns=PATTERNS))

@@ -123,3 +123,22 @@ def test_classes_are_not_taken_beside_data_or_by_a_search(rooms):
         depthscene.train("acm-tiny", rooms, {"classes": ["a", "b"]})
     with pytest.raises(UserError, match="No data set"):
         depthscene.tune("acm-text", settings={"classes": ["a", "b"]})
+
+
+def test_a_model_without_its_tokenizer_is_refused(tmp_path, rooms):
+    save_model("clip", tmp_path)
+    (tmp_path / "tokenizer.json").unlink()
+    with pytest.raises(UserError, match=r"no tokenizer\.json"):
+        depthscene.train("acm-text", rooms, SMALL | {"method.backbone": tmp_path})
+
+
+@pytest.mark.ray
+def test_two_workers_measure_what_one_does(tmp_path, rooms, cluster):
+    save_model("clip", tmp_path)
+    settings = SMALL | {"method.backbone": tmp_path, "method.depth_backbone": None}
+    settings |= {"method.epochs": 1, "validation.refit": False}
+    runs = [depthscene.train("acm-text", rooms, settings | {"scaling.workers": n}) for n in (0, 2)]
+    alone, shared = (depthscene.load(run).bundle.network.model for run in runs)
+    for part in ("names", "standardise"):
+        states = (model.get_submodule(part).state_dict() for model in (alone, shared))
+        torch.testing.assert_close(*states, atol=1e-4, rtol=1e-3)

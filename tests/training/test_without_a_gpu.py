@@ -23,6 +23,10 @@ RECIPES = {
     "fine-tuned vit": ["acm", *VIT],
     "frozen vit": ["acm-frozen", *VIT],
     "smaller depth": ["acm-fast", *VIT, "method.graph_nodes=4"],
+    "names and alignment": [
+        *("acm-text", *VIT, "method.graph_nodes=4"),
+        "method.depth_backbone=test_resnet",
+    ],
     "tiny, colour alone": ["acm-tiny", "method.modalities=[rgb]", "method.graph_nodes=0"],
 }
 

@@ -52,7 +52,7 @@ def evaluate(
         )
     split = dataset.split_named(split)
     with mirrored_from_aside(opened):
-        from depthscene.report import write_report
+        from depthscene.report.page import write_report
         from depthscene.runtime.evaluate import evaluate_split
 
         evaluation = evaluate_split(opened, dataset, split, workers, conditions)

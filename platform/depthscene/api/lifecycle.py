@@ -98,7 +98,7 @@ def supervise(run: Run, complete: Callable[[], object]) -> None:
 
 def _finish(run: Run) -> None:
     with run.timing("report"):
-        from depthscene.report import write_report
+        from depthscene.report.page import write_report
 
         write_report(run)
     run.update(status="finished")

@@ -66,6 +66,8 @@ def training_blocks(
         encoder, estimate = _pretrained(method).to(here), _estimator(estimator, here)
         if pretrained_weights(method, estimator) != weights:
             raise UserError("The pretrained weights have changed, or differ between the nodes.")
+        if bf16:
+            encoder.hold_in_bf16()
         return partial(encode, lambda f: encoder.prepare(estimate(f), here), encoder, here, bf16)
 
     name, bf16 = remember(_folders, repr([method.encoding(), weights, device, fast]), choose, 256)

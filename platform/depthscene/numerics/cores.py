@@ -1,8 +1,9 @@
 """Independent batches of small tensor operations, spread over a CPU's cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -24,13 +25,20 @@ def map_on_cores(
         return list(map(work, items))
     results: list[Result] = []
     running: deque[Future[Result]] = deque()
-    torch.set_num_threads(1)  # New threads take this setting too.
+    with operations_unsplit(), ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                results.append(running.popleft().result())
+        return results + [future.result() for future in running]
+
+
+@contextmanager
+def operations_unsplit() -> Iterator[None]:
+    """For threads that each take whole items, and are started in this block."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
-        with ThreadPoolExecutor(threads) as pool:
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > 2 * threads:
-                    results.append(running.popleft().result())
-            return results + [future.result() for future in running]
+        yield
     finally:
         torch.set_num_threads(threads)

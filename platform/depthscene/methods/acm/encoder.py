@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Encoder
 from depthscene.frames import Frame, is_blank
+from depthscene.methods.acm.backbones.blueprint import library_of
 from depthscene.methods.acm.graph import strongest_cells
 from depthscene.methods.acm.quality import brightened, colour_quality, depth_quality
 from depthscene.methods.acm.settings import AcmSettings, Modality
@@ -74,6 +75,14 @@ class AcmEncoder(Encoder):
         if is_reduced(images):  # for the cache, at half the size
             return {k: v.half() if v.is_floating_point() else v for k, v in encoded.items()}
         return encoded
+
+    def hold_in_bf16(self) -> None:
+        """For a few frames, casting a large ViT's weights takes as long as multiplying by them."""
+        for modality, name in self.trunk_names.items():
+            if library_of(self.settings.backbone_of(modality)) != "plug-in":
+                for layer in self.get_submodule(name).modules():
+                    if isinstance(layer, nn.Linear):
+                        layer.bfloat16()
 
     def _with_quality(self, prepared: Batch) -> Batch:
         added = {}

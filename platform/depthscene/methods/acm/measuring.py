@@ -4,15 +4,14 @@ import torch
 import torch.nn.functional as F
 
 from depthscene.contracts import Shard, World
-from depthscene.methods.acm.backbones.text import class_embeddings, prompts_for
+from depthscene.methods.acm.backbones.text import class_embeddings
 from depthscene.methods.acm.model import AcmModel
 from depthscene.numerics.precision import fast_precision
 
 
 def embed_names(model: AcmModel) -> None:
     settings = model.settings
-    prompts = tuple(prompts_for(name, settings.descriptions) for name in settings.class_names)
-    model.names.embeddings_CE.copy_(class_embeddings(settings.backbone, prompts))
+    model.names.embeddings_CE.copy_(class_embeddings(settings, settings.class_names))
 
 
 @torch.no_grad()

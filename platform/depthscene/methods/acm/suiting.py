@@ -7,6 +7,7 @@ from depthscene.bucket_path import readable_path
 from depthscene.contracts import DataFacts
 from depthscene.errors import UserError, suggestion
 from depthscene.methods.acm.backbones.blueprint import library_of
+from depthscene.methods.acm.backbones.text import class_embeddings
 from depthscene.methods.acm.settings import AcmSettings
 from depthscene.methods.acm.trunk import trunk_shape
 
@@ -87,3 +88,4 @@ def _check_names(settings: AcmSettings, classes: Sequence[str]) -> None:
             raise UserError(
                 f"method.descriptions: there is no class {name!r}. {suggestion(name, classes)}"
             )
+    class_embeddings(settings, classes)  # so that a missing text model shows before any work

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,7 +94,10 @@ def write_hha_files(
     for notice in notices:
         log.warning(notice)
     device = "auto" if len(jobs) >= FILES_THAT_REPAY_A_GPU else "cpu"
-    return Stage("Encoding", 0).map(lambda: _writer(device), jobs), notices
+    from depthscene.numerics.cores import operations_unsplit
+
+    with operations_unsplit():
+        return Stage("Encoding", 0).map(lambda: _writer(device), jobs), notices
 
 
 def _files(
@@ -154,11 +158,11 @@ def _writer(wanted_device: str) -> Callable[[_Job], Location]:
     from depthscene.numerics.devices import local_device
     from depthscene.numerics.hha import hha
 
-    device, computing = local_device(wanted_device), threading.Lock()
+    device, one_at_a_time = local_device(wanted_device), threading.Lock()
 
     def write(job: _Job) -> Location:
         depth, camera = job.read()
-        with computing:  # torch has threads of its own
+        with one_at_a_time if device.type == "cuda" else nullcontext():
             encoded = hha(torch.from_numpy(depth)[None].to(device), torch.tensor([camera])).cpu()
         png = encode_png(encoded[0].permute(1, 2, 0).numpy(), png_mark(KIND))
         try:

@@ -43,6 +43,9 @@ class TransformersBackbone(nn.Module):
             self.model = load(kind, folder_of(blueprint.name), config=config, **options).train()
         else:
             self.model = kind(config, **options)
+        for layer in self.model.modules():
+            if isinstance(layer, nn.MultiheadAttention):  # SigLIP's pooling
+                layer.register_forward_pre_hook(_tokens_first_in_memory)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """The tokens or feature map, and the pooled embedding."""
@@ -56,8 +59,8 @@ class TransformersBackbone(nn.Module):
         return int(tokens_BNC.shape[1] - math.isqrt(tokens_BNC.shape[1]) ** 2)
 
 
-def folder_of(name: str) -> Path:
-    return model_folder(name, SETTING)
+def folder_of(name: str, *needed: str) -> Path:
+    return model_folder(name, SETTING, "config.json", "preprocessor_config.json", *needed)
 
 
 def describe(name: str) -> str:
@@ -88,6 +91,12 @@ def load(kind: Any, folder: Path, **options: Any) -> Any:
     if missing := sorted(loading["missing_keys"]):
         raise ValueError(f"{len(missing)} tensors are missing, as {missing[0]}")
     return model
+
+
+def _tokens_first_in_memory(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Otherwise torch copies the layer's weights for each token, in a third of the whole time."""
+    probe, tokens = inputs[0], inputs[1].transpose(0, 1).contiguous().transpose(0, 1)
+    return probe, tokens, tokens
 
 
 def _inert(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Embeds what classes are called, with the text model that was trained beside a backbone."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import torch
@@ -11,6 +11,9 @@ from torch import Tensor
 from depthscene.errors import UserError, missing_extra
 from depthscene.methods.acm.backbones import from_transformers
 from depthscene.methods.acm.backbones.blueprint import library_of
+from depthscene.methods.acm.backbones.loading import weights_digest
+from depthscene.methods.acm.settings import AcmSettings
+from depthscene.methods.acm.trunk import blueprint_of
 
 PROMPTS = (
     "a photo of a {}.",
@@ -30,10 +33,16 @@ def prompts_for(name: str, descriptions: Mapping[str, str | tuple[str, ...]]) ->
     return tuple(prompt.format(words) for prompt in PROMPTS)
 
 
+def class_embeddings(settings: AcmSettings, classes: Sequence[str]) -> Tensor:
+    """For each class, the mean direction of its prompts."""
+    prompts = tuple(prompts_for(name, settings.descriptions) for name in classes)
+    weights = weights_digest(blueprint_of(settings, "rgb"), "pretrained")
+    return _embeddings(settings.backbone, weights, prompts)
+
+
 @lru_cache(maxsize=4)
 @torch.no_grad()
-def class_embeddings(backbone: str, prompts: tuple[tuple[str, ...], ...]) -> Tensor:
-    """For each class, the mean direction of its prompts."""
+def _embeddings(backbone: str, digest: str, prompts: tuple[tuple[str, ...], ...]) -> Tensor:
     texts = [text.lower() for own in prompts for text in own]  # as these models were trained
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         embed = _embedder(backbone)
@@ -59,7 +68,7 @@ def _embedder(backbone: str) -> Embedder:
 def _of_transformers(backbone: str) -> Embedder:
     from transformers import AutoModel, AutoTokenizer
 
-    folder = from_transformers.folder_of(backbone)
+    folder = from_transformers.folder_of(backbone, "tokenizer.json")  # or it would make one up
     model = from_transformers.load(AutoModel, folder, trust_remote_code=False)
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     length = model.config.text_config.max_position_embeddings
