@@ -5,12 +5,14 @@ import json
 import pytest
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors.torch import save_file
 
 from acm.hub_models import CONFIGS, normalised, save_model
 from depthscene import UserError
 from depthscene.contracts import DataFacts
 from depthscene.methods.acm import Acm
+from depthscene.methods.acm.backbones.text import class_embeddings
 from depthscene.methods.acm.trunk import Trunk, trunk_shape
 
 
@@ -62,3 +64,20 @@ def test_a_clip_gets_the_activation_and_embedding_that_it_was_trained_with(name,
         trunk = Trunk.of(suited(name, weights="random"), "rgb", pretrained=False)
         assert isinstance(trunk.network.blocks[0].mlp.act, timm.layers.QuickGELU) == quick
         assert trunk(torch.empty(1, 3, 64, 64)).summary_BS.shape == (1, 512 if embeds else 1536)
+
+
+@pytest.mark.real_data
+@torch.no_grad()
+def test_openais_clip_gives_open_clips_embeddings():
+    name = "timm/vit_base_patch16_clip_224.openai"
+    if not isinstance(try_to_load_from_cache(name, "open_clip_model.safetensors"), str):
+        pytest.skip(f"{name} has not been downloaded")
+    import open_clip
+
+    reference, preprocess = open_clip.create_model_from_pretrained(f"hf-hub:{name}")
+    method, images = suited(name, 224, descriptions={"k": "a kitchen"}), torch.rand(1, 3, 224, 224)
+    summary = Trunk.of(method, "rgb", pretrained=True).eval()(images * 255).summary_BS
+    expected = reference.encode_image(preprocess.transforms[-1](images))
+    torch.testing.assert_close(summary, expected, atol=1e-3, rtol=1e-3)
+    text = reference.encode_text(open_clip.tokenize("a kitchen"), normalize=True)
+    torch.testing.assert_close(class_embeddings(method, ["k"]), text)

@@ -85,7 +85,8 @@ def _export(module: nn.Module, traced: Batch, other: Batch) -> Any:
         }
         for name, tensor in traced.items()
     )
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             return torch.onnx.export(

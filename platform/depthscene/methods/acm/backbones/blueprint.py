@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from depthscene import plugins
 
 BUILT_IN = ("alexnet", "tiny")
+OPEN_CLIP_FILE = "open_clip_model.safetensors"
 
 
 class Blueprint(NamedTuple):

@@ -1,14 +1,17 @@
 """Backbones by their timm names, which cover open_clip's checkpoints too."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import timm
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from torch import nn
 
 from depthscene import plugins
 from depthscene.errors import UserError, suggestion
-from depthscene.methods.acm.backbones.blueprint import BUILT_IN, Blueprint
+from depthscene.methods.acm.backbones.blueprint import BUILT_IN, OPEN_CLIP_FILE, Blueprint
 
 
 def build(blueprint: Blueprint, pretrained: bool, **options: Any) -> nn.Module:
@@ -19,6 +22,11 @@ def build(blueprint: Blueprint, pretrained: bool, **options: Any) -> nn.Module:
         options |= {"dynamic_img_size": True} if blueprint.or_less else {}
     if not (embeds := blueprint.embedding and is_language_image(name)):
         options["num_classes"] = 0  # in a CLIP, that layer is the projection to the embedding
+    from_hub = pretrained and "pretrained_cfg_overlay" not in options
+    if from_hub and is_language_image(name) and published and published.hf_hub_id:
+        with suppress(OSError, EntryNotFoundError):  # where there is none, timm finds its own file
+            file = hf_hub_download(published.hf_hub_id, OPEN_CLIP_FILE)
+            options["pretrained_cfg_overlay"] = {"file": file}
     network = timm.create_model(name, pretrained, **options)
     network.embeds = embeds
     return network

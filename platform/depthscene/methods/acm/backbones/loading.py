@@ -14,12 +14,11 @@ from depthscene import model_folders, plugins
 from depthscene.bucket_path import BucketPath, local_copies, readable_path
 from depthscene.errors import UserError
 from depthscene.methods.acm.backbones.alexnet import AlexNet
-from depthscene.methods.acm.backbones.blueprint import Blueprint, library_of
+from depthscene.methods.acm.backbones.blueprint import OPEN_CLIP_FILE, Blueprint, library_of
 from depthscene.methods.acm.backbones.from_transformers import TransformersBackbone, folder_of
 from depthscene.storage import file_digest
 from depthscene.tensor_files import state_digest
 
-HUB_FILES = ("model.safetensors", "open_clip_model.safetensors")
 
 
 class TinyNet(nn.Module):
@@ -60,7 +59,7 @@ def weights_digest(blueprint: Blueprint, weights: str) -> str:
     if weights == "pretrained" and (repository := published.get("hf_hub_id")):
         from huggingface_hub import try_to_load_from_cache
 
-        for name in HUB_FILES:
+        for name in (OPEN_CLIP_FILE, "model.safetensors"):
             if isinstance(file := try_to_load_from_cache(repository, name), str):
                 return file_digest(Path(file))
     return _file_digest(weights)  # other published weights have their hash in a fixed address
