@@ -17,6 +17,9 @@ from data.recordings import CAMERA, clip, distances, number_of, view, write_tum,
 from depthscene.data.decoding.camera_files import read_intrinsics
 from depthscene.data.decoding.images import read_depth, read_frame
 from depthscene.data.ingest import tasks
+from depthscene.data.sources.base import Choices
+from depthscene.data.sources.frame_folders import LIKE_A_RECORDING
+from depthscene.data.sources.unlabelled import list_frames
 from depthscene.errors import UserError
 from depthscene.inference.classifier import Sensor
 
@@ -170,16 +173,40 @@ def test_folders_whose_clocks_are_apart_are_refused(tmp_path):
         ingested(tmp_path / "in", tmp_path / "set", depth_unit="mm", skip_bad=True)
 
 
-def test_numbered_footage_is_thinned_and_numbered_photographs_are_not(tmp_path):
+def test_numbered_footage_is_thinned_only_with_a_camera_file(tmp_path):
     for n in range(12):
-        save(tmp_path / f"in/hall/still/{n}.jpg", clip_frame(0, n // 6 * 8))
-        save(tmp_path / f"in/attic/{n}.jpg", clip_frame(1, 0))
+        for room in ("hall/filmed", "hall/burst", "attic"):
+            save(tmp_path / f"in/{room}/{n}.jpg", clip_frame(len(room), n // 6 * 8))
         save(tmp_path / f"in/den/photos/{n}.jpg", scenery(n))
-        save(tmp_path / f"in/den/{1_200_000_000 + 86_400 * n}.jpg", scenery(20 + n))
+    height, width = clip_frame(0, 0).shape[:2]
+    save(tmp_path / "in/hall/filmed/K.txt", f"{width} {width} {width / 2} {height / 2}".encode())
     dataset = ingested(tmp_path / "in", tmp_path / "set")
     names = dataset.index["name"].to_pylist()
-    assert [name for name in names if "hall" in name] == ["hall/still/0.jpg", "hall/still/6.jpg"]
-    assert (len(names), dataset.origin["frames_without_group"]) == (38, 24)
+    assert [name for name in names if "filmed" in name] == [f"hall/filmed/{n}.jpg" for n in (0, 6)]
+    assert (len(names), dataset.origin["frames_without_group"]) == (38, 12)
+    assert LIKE_A_RECORDING in dataset.origin["notices"]
+
+
+@pytest.mark.parametrize("has_depth", [False, True])
+@pytest.mark.parametrize(
+    ("first", "step"), [(1, 1), (1_000_012_345, 1), (1_700_000_000_000, 40), (5_000_000, 10_000)]
+)
+def test_photographs_stay_single_frames_whatever_their_numbers(tmp_path, first, step, has_depth):
+    for folder, count in (("den", 2), ("hall", 60), ("hall/flat", 12)):
+        for n in range(count):
+            save(tmp_path / f"in/{folder}/{first + n * step}.jpg", view(count + n))
+            if has_depth:
+                save(tmp_path / f"in/{folder}/{first + n * step}.png", distances(n))
+    dataset = ingested(tmp_path / "in", tmp_path / "set", depth_unit="mm")
+    names = dataset.index["name"].to_pylist()
+    assert len(names) == 74 and names == sorted(names)
+    assert dataset.origin["frames_without_group"] == 62
+    entries = list_frames([(tmp_path / "in/hall", None)], Choices(), "mm", None)
+    assert len(entries) == 72 and not any(entry.recording for entry in entries)
+    if has_depth:
+        (tmp_path / f"in/hall/{first + step}.png").unlink()
+        with pytest.raises(UserError, match="its depth file is missing"):
+            ingested(tmp_path / "in", tmp_path / "other", depth_unit="mm")
 
 
 @pytest.mark.parametrize("name", ["walk.mp4", "walk.mkv", "walk.avi"])

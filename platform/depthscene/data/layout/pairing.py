@@ -10,7 +10,7 @@ from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.layout.file_roles import sort_files
 from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, IMAGE_SUFFIXES, all_files
 from depthscene.data.layout.role_words import read_name
-from depthscene.data.layout.sequences import Scene, Timed, timed_sequences
+from depthscene.data.layout.sequences import Scene, Timed, lack_of_partner, timed_sequences
 from depthscene.data.layout.sorted_file import SortedFile, View
 from depthscene.data.layout.stamps import has_stamp, listed_stamps
 from depthscene.errors import UserError
@@ -151,7 +151,7 @@ def _paired(colours: list[SortedFile], depths: list[SortedFile]) -> Pairing:
             views[file.view][side].append(file.path)
 
     pairing = Pairing()
-    leftovers: dict[tuple[str, ...], dict[str, Path]] = defaultdict(dict)
+    leftovers: dict[tuple[str, ...], dict[bool, Path]] = defaultdict(dict)
     for (scene, _), (colour, depth) in views.items():
         if len(depth) > 1:  # the same map may be saved in a format that cannot be read, too
             depth = [file for file in depth if file.suffix.lower() in IMAGE_SUFFIXES] or depth
@@ -163,9 +163,8 @@ def _paired(colours: list[SortedFile], depths: list[SortedFile]) -> Pairing:
             names = ", ".join(map(str, colour + depth))
             pairing.problems.append(f"{names}: these share a name, so the pair is ambiguous.")
         else:
-            lacking = "depth file" if colour else "colour image"
-            pairing.problems += [f"{file}: its {lacking} is missing." for file in colour + depth]
-            leftovers[scene].setdefault(lacking, (colour + depth)[0])
+            pairing.problems += [lack_of_partner(file, bool(colour)) for file in colour + depth]
+            leftovers[scene].setdefault(bool(colour), (colour + depth)[0])
     pairing.mistakes = [
         f"{' and '.join(map(str, sides.values()))}: both colour and depth have files left over, so "
         "their numbers may be out of step and the other pairs wrong. Rename the files, remove the "

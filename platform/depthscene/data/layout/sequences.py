@@ -25,6 +25,19 @@ class Timed:
     pairs: list[tuple[Path, Path | None]] = field(default_factory=list)
     tolerance: int = 0
 
+    @property
+    def pairs_by_name(self) -> bool:
+        """Whether the pairs needed no clock, as those of photographs do not."""
+        return all(
+            not depth or self.depths[depth] == self.colours[rgb] for rgb, depth in self.pairs
+        )
+
+    def leftovers(self) -> list[str]:
+        """A line for each file without a partner."""
+        paired = {file for pair in self.pairs for file in pair}
+        files = (file for file in (*self.colours, *self.depths) if file not in paired)
+        return [lack_of_partner(file, file in self.colours) for file in files]
+
     def pair(self) -> None:
         if not self.depths:
             self.pairs = [
@@ -45,6 +58,10 @@ class Timed:
                 f"has only {len(self.pairs):,} of {len(colours):,} colour frames with depth within "
                 f"{self.tolerance / 1e6:.0f} ms. Check that both were stamped by one clock."
             )
+
+
+def lack_of_partner(file: Path, is_colour: bool) -> str:
+    return f"{file}: its {'depth file' if is_colour else 'colour image'} is missing."
 
 
 def timed_sequences(

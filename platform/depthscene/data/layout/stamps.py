@@ -39,7 +39,8 @@ def stamps_in_names(files: Sequence[Path]) -> list[int] | None:
         return None
     texts = [numbered(file)[1] for file in files]
     numbers = list(map(Decimal, texts))
-    for unit in UNITS:
+    # Whole seconds cannot tell frames apart, and phones count their photographs from 1000000000.
+    for unit in UNITS if "." in texts[0] else UNITS[1:]:
         stamps = [int(number * unit) for number in numbers]
         if EPOCH[0] < min(stamps) and max(stamps) < EPOCH[1]:
             return stamps if (interval_of(stamps) or 0) < INTERVALS[1] else None

@@ -61,12 +61,13 @@ def depth_reader(
 def is_footage(files: Sequence[Path]) -> bool:
     """Whether numbered images follow each other as a video's do, and are not just photographs."""
     neighbours, cuts = list(pairwise(files)), 0
-    for pair in neighbours[:: max(1, len(neighbours) // NEIGHBOURS_SAMPLED)][:NEIGHBOURS_SAMPLED]:
+    sampled = neighbours[:: max(1, len(neighbours) // NEIGHBOURS_SAMPLED)][:NEIGHBOURS_SAMPLED]
+    for pair in sampled:
         try:
             first, second = (thumbnail(examine_colour(read_content(f)).preview) for f in pair)
             cuts += change_between(first, second) > MOST_CHANGE_IN_A_FRAME
         except BadFileError:  # it is reported when it is read for good
             cuts += 1
-        if cuts > 1:
+        if cuts > len(sampled) // NEIGHBOURS_SAMPLED:
             return False
     return True

@@ -139,9 +139,9 @@ def _of_frames(
         entry.registration = pair.registration
         return Capture(scene_folders(name), entry)
 
-    for recording in recordings_among(pairs, pairing, choices.every is not None):
+    for recording in recordings_among(pairs, pairing, choices, listing):
         frames, name = [pair for _, pair in recording.pairs], recording.folder.relative_to(root)
         entry = Entry.of_recording(name.as_posix(), recording.folder, recording)
         stills = [] if recording.is_timed else list(map(still, frames))
         yield Capture(pairing.scenes[frames[0].rgb], entry, True, stills)
-    yield from map(still, pairs.values())
+    yield from (still(pairs[rgb]) for rgb in pairing.scenes if rgb in pairs)  # in listed order

@@ -17,9 +17,14 @@ from depthscene.data.layout.stamps import numbered
 from depthscene.data.recordings.frame_files import FrameFolder, FramePair, is_footage
 from depthscene.data.recordings.registration import Lens, Registration, registration_for
 from depthscene.data.recordings.thinning import KEPT_WHOLE
+from depthscene.data.sources.base import Choices, Listing
 
 ASSUMED_RATE = 30
 """Frames a second, where they have numbers and no times."""
+LIKE_A_RECORDING = (
+    "Some numbered frames look like a recording's, and are taken one by one. To read them as a "
+    "recording, give --every."
+)
 
 
 def calibrated(
@@ -47,20 +52,36 @@ def calibrated(
 
 
 def recordings_among(
-    pairs: dict[Path, FramePair], pairing: Pairing, expected: bool
+    pairs: dict[Path, FramePair], pairing: Pairing, choices: Choices, listing: Listing
 ) -> Iterator[FrameFolder]:
-    """Takes their frames out of `pairs`. Where recordings are `expected`, numbers are enough."""
+    """Takes their frames out of `pairs`.
+
+    Photographs have numbers and times in their names too, and must be neither thinned nor smoothed.
+    So files that pair by name need more signs of being a recording, unless --every expects one.
+    """
+    expected = choices.every is not None
+
+    def is_classless(file: Path) -> bool:
+        """Then only a recording can be given a class."""
+        return choices.labelled and not pairing.scenes[file]
+
     for timed in pairing.timed:
-        if files := [rgb for rgb, _ in timed.pairs if rgb in pairs]:
-            began = min(timed.colours.values())
-            recording = _recording({f: (timed.colours[f] - began) / SECOND for f in files}, pairs)
-            recording.began, recording.frames = began / SECOND, len(timed.colours)
-            recording.is_timed = True
-            recording.unpaired = len(timed.colours) - len(timed.pairs)
-            recording.notices += [
-                f"Paired colour with depth by time, at most {timed.tolerance / 1e6:.0f} ms apart."
-            ] * recording.has_depth
-            yield recording
+        if not (files := [rgb for rgb, _ in timed.pairs if rgb in pairs]):
+            continue
+        first = pairs[files[0]]
+        known = expected or is_classless(first.rgb) or (first.depth and first.intrinsics)
+        if timed.pairs_by_name and not (known or is_footage(files)):
+            listing.problems += timed.leftovers()
+            continue
+        began = min(timed.colours.values())
+        recording = _recording({f: (timed.colours[f] - began) / SECOND for f in files}, pairs)
+        recording.began, recording.frames = began / SECOND, len(timed.colours)
+        recording.is_timed = True
+        recording.unpaired = len(timed.colours) - len(timed.pairs)
+        recording.notices += [
+            f"Paired colour with depth by time, at most {timed.tolerance / 1e6:.0f} ms apart."
+        ] * recording.has_depth
+        yield recording
 
     counted: dict[Any, dict[Path, float]] = defaultdict(dict)
     for rgb in pairs:
@@ -70,13 +91,17 @@ def recordings_among(
     for numbers in counted.values():
         files = sorted(numbers, key=numbers.__getitem__)
         distinct = len(set(numbers.values())) == len(files) > (1 if expected else KEPT_WHOLE)
-        if distinct and (expected or is_footage(files)):
-            times = {file: (numbers[file] - numbers[files[0]]) / ASSUMED_RATE for file in files}
-            recording = _recording(times, pairs)
-            recording.notices.append(
-                f"Numbered frames have no times, so {ASSUMED_RATE} numbers a second are assumed."
-            )
-            yield recording
+        if not (distinct and (expected or is_footage(files))):
+            continue
+        if not (expected or is_classless(files[0]) or pairs[files[0]].intrinsics):
+            listing.notices.append(LIKE_A_RECORDING)
+            continue
+        times = {file: (numbers[file] - numbers[files[0]]) / ASSUMED_RATE for file in files}
+        recording = _recording(times, pairs)
+        recording.notices.append(
+            f"Numbered frames have no times, so {ASSUMED_RATE} numbers a second are assumed."
+        )
+        yield recording
 
 
 def _recording(times: dict[Path, float], pairs: dict[Path, FramePair]) -> FrameFolder:
