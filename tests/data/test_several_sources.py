@@ -21,7 +21,7 @@ def test_one_tour_labels_several_rooms(tmp_path):
         ["tour.bag", "hall", "", "1.5", ""],
         ["tour.bag", "den", "1700000002.5", "1700000004", "flat 2"],
         ["seq", "den", "", "", ""],
-        ["tour.bag", "hall", "0:05", "", ""],
+        ["./tour.bag", "hall", "0:05", "", ""],
     ]
     manifest = write_manifest(tmp_path, rows, ["recording", "label", "Start (s)", "end", "group"])
     dataset = ingested(manifest, tmp_path / "set", depth_unit="mm")
@@ -43,6 +43,9 @@ def test_one_tour_labels_several_rooms(tmp_path):
         ("start,end\na.bag,x,0.6,0.9", "no colour frame from 0.6 to 0.9 s"),
         ("start,end\na.bag,x,noon,", "neither seconds nor"),
         ("start_frame,end_frame\na.bag,x,0,2", "times in seconds"),
+        ("start,duration\na.bag,x,0,1", "times in seconds"),
+        ("from_frame,to_frame\na.bag,x,0,1", "times in seconds"),
+        ("t0,t1\na.bag,x,00:00:00,00:01:00", "is 60 s into a recording of 1.5 s"),
         ("start,end\ngone.bag,x,,", "gone.bag: is missing"),
     ],
 )
@@ -68,6 +71,30 @@ def test_new_recordings_join_a_data_set_whose_sources_are_gone(tmp_path):
     assert list(map(number_of, all_frames(new)))[frames:] == [*range(40, 44), *range(50, 54)]
     assert len(new.classes) == 3 and len(new.index["group"].unique()) == 8
     assert new.index["split"].to_pylist()[frames:] == ["test"] * 4 + ["train"] * 4
+
+
+def test_a_join_that_fails_half_way_leaves_the_data_set_as_it_was(tmp_path):
+    rooms, more = tmp_path / "set", tmp_path / "more"
+    old = ingested(write_bag(tmp_path / "hall/a.bag", clip(0)), rooms).index
+    files = {file: file.read_bytes() for file in rooms.rglob("*") if file.is_file()}
+    write_bag(more / "den/b.bag", clip(4))
+    save(more / "hall/1.jpg", b"damaged")
+    with pytest.raises(UserError, match="nothing was written"):
+        depthscene.ingest(rooms, more, rooms, overwrite=True, workers=0)
+    with pytest.raises(UserError, match="--rotate does not turn a data set"):
+        depthscene.ingest(rooms, rooms, rotate=90, overwrite=True)
+    assert files == {file: file.read_bytes() for file in rooms.rglob("*") if file.is_file()}
+
+    options = {"rotate": 180, "intrinsics": "50,50,32,24", "skip_bad": True, "overwrite": True}
+    notices = " ".join(depthscene.ingest(rooms, more, rooms, **options).notices)
+    assert "4 stored frames are not turned" in notices and "despite --intrinsics" in notices
+    assert Dataset.open(rooms).index["frame_digest"][:4] == old["frame_digest"]
+
+
+def test_a_manifest_of_images_without_suffixes_has_no_times(tmp_path):
+    save(tmp_path / "photo", save(tmp_path / "1.png", clip(0, 1)[0][0]).read_bytes())
+    manifest = write_manifest(tmp_path, [["photo", "hall", "May"]], ["rgb", "label", "start_date"])
+    assert len(ingested(manifest, tmp_path / "set").index) == 1
 
 
 def test_a_room_that_two_sources_name_is_one_group(tmp_path):

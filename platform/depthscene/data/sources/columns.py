@@ -20,7 +20,7 @@ HEADINGS = (
     ("label",),
 )
 """What each of REQUIRED may be called, in the order of preference."""
-SPAN_WORDS = "(?P<start>start|begin|from)|end|stop|to|until"
+SPAN_WORDS = "(?P<start>start|begin|from|t0)|end|stop|finish|to|until|t1"
 BOOLEANS = {"0", "1", "true", "false", "yes", "no"}
 SPLIT_WORDS = ("split", "splits", "set", "subset", "partition")
 GROUP_WORDS = (
@@ -63,12 +63,15 @@ def choose_columns(
 
 def span_columns(header: Sequence[str]) -> dict[str, str]:
     """Those that give a recording's start and end, such as `start`, `end_time` or `Start (s)`."""
-    found = {}
-    for heading in header:
-        core = " ".join(_words(heading))
+    found, cores = {}, {heading: " ".join(_words(heading)) for heading in header}
+    for heading, core in cores.items():
         if span := re.fullmatch(f"(t |time )?({SPAN_WORDS})( ?(time|s|secs?|seconds))*", core):
             found["start" if span["start"] else "end"] = heading
-        elif re.search("^(start|end|stop) | (start|end|stop)$", core):
+    # Passing over one of these would give a whole tour the label of one room.
+    near = "^(start|begin|end|stop) | (start|begin|end|stop)$|^(from|to|first|last) ?frame"
+    near += "|^(duration|length)" * (list(found) == ["start"])
+    for heading, core in cores.items():
+        if heading not in found.values() and re.search(near, core):
             raise BadFileError(
                 f"has a column {heading!r}. Give a recording's times in seconds, as the columns "
                 "'start' and 'end'."

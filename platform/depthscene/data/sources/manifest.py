@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from depthscene.bucket_path import BucketPath, readable_path
+from depthscene.bucket_path import BucketPath, known_path, readable_path
 from depthscene.data.decoding.camera import parse_intrinsics
 from depthscene.data.decoding.files import naming
 from depthscene.data.layout.file_tree import IMAGE_SUFFIXES, folded
@@ -60,7 +60,10 @@ def listing_of(lines: Rows, path: str, root: Path, choices: Choices, result: Lis
         columns = list(zip(*rows.values(), strict=True)) or [()] * len(header)
         chosen = choose_columns(header, columns, choices.labelled)
         files = columns[header.index(chosen["rgb"])]
-        if any(Path(file).suffix.lower() not in IMAGE_SUFFIXES for file in files):
+        others = (
+            file for file in files if file and Path(file).suffix.lower() not in IMAGE_SUFFIXES
+        )
+        if any(recordings.named_by(locate(file.replace("\\", "/"))) for file in others):
             chosen |= span_columns(header)
 
     places = {name: header.index(heading) for name, heading in chosen.items()}
@@ -68,7 +71,7 @@ def listing_of(lines: Rows, path: str, root: Path, choices: Choices, result: Lis
         row = {name: cells[at] for name, at in places.items()}
         try:
             entry = _entry(row if choices.labelled else row | {"label": "-", "split": ""}, locate)
-            if recordings.named_by(entry):
+            if recordings.named_by(known_path(entry.rgb)):
                 result.unlisted_labels.add(entry.label)
                 result.entries += recordings.entries(
                     entry, row.get("start", ""), row.get("end", "")

@@ -41,12 +41,20 @@ def settle_unit(listing: Listing, declared: DepthUnit | None) -> float | None:
     return used.pop() if len(used) == 1 else None
 
 
+def check_rotation(listing: Listing, degrees: int) -> None:
+    """A data set's frames are copied as they are stored."""
+    if degrees % 360 and (stored := sum(bool(entry.stored) for entry in listing.entries)):
+        if stored == len(listing.entries):
+            raise UserError("--rotate does not turn a data set. Ingest its own sources with it.")
+        listing.notices.append(f"{stored:,} stored frames are not turned, despite --rotate.")
+
+
 def settle_intrinsics(listing: Listing, camera: Intrinsics | None) -> None:
     """The option is for frames with no camera. Only if all have one does it overrule files."""
     if camera is None:
         return
-    entries = [entry for entry in listing.entries if not entry.stored]
-    lacking = [entry for entry in entries if entry.intrinsics is None]
+    entries = listing.entries
+    lacking = [entry for entry in entries if entry.intrinsics is None and not entry.stored]
     filed = [
         entry
         for entry in entries

@@ -14,17 +14,20 @@ from depthscene.data.sources.base import Choices, Entry, Listing
 from depthscene.data.sources.captures import find_captures, is_recording_file
 from depthscene.errors import UserError
 
+LEEWAY_S = 10
+"""By which an end may be rounded up."""
+
 
 class Recordings:
     """Opens each recording once, however many rows name it."""
 
     def __init__(self, choices: Choices, listing: Listing) -> None:
         self._choices, self._listing = replace(choices, every=choices.every or 0), listing
+        self._names: dict[str, str] = {}
         self._opened: dict[tuple[str, str | None], list[Entry]] = {}
 
     @staticmethod
-    def named_by(row: Entry) -> bool:
-        path = known_path(row.rgb)
+    def named_by(path: Path) -> bool:
         return path.suffix.lower() not in IMAGE_SUFFIXES and (
             is_recording_file(path) or path.is_dir()
         )
@@ -32,10 +35,12 @@ class Recordings:
     def entries(self, row: Entry, start: str, end: str) -> Iterator[Entry]:
         if (key := (row.rgb, row.depth)) not in self._opened:
             self._opened[key] = self._open(known_path(row.rgb), row.depth)
+        # However its rows spell it, a recording is one group.
+        name = self._names.setdefault(row.rgb, row.name.rstrip("/"))
         for found in self._opened[key]:
             inner = Path(found.name).parts if known_path(row.rgb).is_dir() else ()
-            entry = replace(found, name="/".join([row.name.rstrip("/"), *inner]), label=row.label)
-            entry.split, entry.group = row.split, row.group or row.name
+            entry = replace(found, name="/".join([name, *inner]), label=row.label)
+            entry.split, entry.group = row.split, row.group or name
             entry.intrinsics = row.intrinsics or found.intrinsics
             if start or end:
                 if len(self._opened[key]) > 1 or not found.recording:
@@ -80,6 +85,11 @@ def _span(start: str, end: str, began: float, seconds: float) -> tuple[float, fl
         raise UserError(
             f"no time lies from {start or 'the start'} to {end or 'the end'} in a recording of "
             f"{seconds:,.1f} s. Give seconds since it began, or minutes:seconds."
+        )
+    if 1.5 * seconds + LEEWAY_S < times[1] < math.inf:  # a spreadsheet saves 0:20 as 00:20:00
+        raise UserError(
+            f"its end, {end}, is {times[1]:,.0f} s into a recording of {seconds:,.1f} s. Give "
+            "seconds since it began, or leave the end empty."
         )
     return times[0], times[1]
 

@@ -21,7 +21,7 @@ from depthscene.data.ingest.tasks import check_every, tasks_for
 from depthscene.data.ingest.verdict import judge, shortfall_of
 from depthscene.data.schema import DepthKind
 from depthscene.data.sources.base import Choices, Listing
-from depthscene.data.sources.sensors import settle_intrinsics, settle_unit
+from depthscene.data.sources.sensors import check_rotation, settle_intrinsics, settle_unit
 from depthscene.data.writer import DatasetWriter, WrittenShard
 from depthscene.runs.folder import is_in_use
 from depthscene.runtime.stages.execution import Stage
@@ -49,6 +49,7 @@ def ingest(
         listing = gather(sources, format, choices)
         units = settle_unit(listing, depth_unit)
         settle_intrinsics(listing, camera)
+        check_rotation(listing, rotate)
         plan(listing)
 
         reads = [Location.of(source) for source in sources if isinstance(source, Path)]
