@@ -113,6 +113,20 @@ def test_a_sure_room_does_not_outlast_its_end_and_dead_sensors_break_a_stretch()
     assert smoother(seen[0], 0).label == "a"
 
 
+@pytest.mark.parametrize("before", [0.3, 1, 5, 30, 200])
+@pytest.mark.parametrize("after", [0.3, 0.51, 0.9, 1, 1.4, 2, 5, 30])
+def test_a_lasting_change_shows_within_two_seconds_at_any_frame_rates(before, after):
+    old, new = (Prediction(None, label, {"a": 1, "b": 0}, False, [], None) for label in "ab")
+    smoother = Smoother()
+    for time in -np.arange(1 / before, 4, 1 / before)[::-1]:
+        smoother(old, time)
+    times = np.arange(0, 7, 1 / after)
+    labels = [smoother(new, time).label for time in times]
+    assert labels == sorted(labels)
+    # With 2 s or more between frames, no frame but the first falls within the limit.
+    assert times[labels.index("b")] < 2 or (after <= 0.5 and labels[1] == "b")
+
+
 def test_the_command_prints_stretches_or_each_frames_time(untrained, tmp_path, capsys):
     bag, bundle = (
         str(write_bag(tmp_path / "a.bag", clip(0, 6), rate=2)),

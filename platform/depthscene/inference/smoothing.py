@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -31,6 +32,11 @@ class Smoother:
         if frame.unknown:
             return timed
         recent.append((time, frame))
+        run = [t for t, _ in takewhile(lambda each: each[1].label == frame.label, reversed(recent))]
+        # Where frames have slowed down, the many earlier votes must not hold out past the window.
+        if len(run) > 1 and (time - run[-1]) + (time - run[1]) >= WINDOW_S:
+            while len(recent) > len(run):
+                recent.popleft()
         votes = Counter(each.label for _, each in recent)
         [(leader, most)] = votes.most_common(1)
         if most > LEAD * votes[self._label]:
