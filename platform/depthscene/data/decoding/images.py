@@ -1,5 +1,6 @@
 """Frames from raw files or arrays: the same steps and checks for ingest, predict and serve."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,30 @@ def read_frame(
     limits: Limits = FRAME_MEDIAN_METRES,
 ) -> Frame:
     """Decode a pair, given as paths or as the files' content. Raises UserError at any fault."""
-    with naming(rgb, COLOUR):
-        pixels, orientation = decode_colour(read_content(rgb))
-        shape = pixels.shape[:2]
-        camera = upright_camera(parse_intrinsics(intrinsics), shape, orientation)
+    return assembled_frame(
+        lambda: decode_colour(read_content(rgb)),
+        None if depth is None else lambda: read_depth_file(depth, parse_depth_unit(depth_unit)),
+        parse_intrinsics(intrinsics),
+        (rgb, depth),
+        limits,
+    )
+
+
+def assembled_frame(
+    colour: Callable[[], tuple[NDArray[np.uint8], int]],
+    depth: Callable[[], DepthMap] | None,
+    intrinsics: Intrinsics | None,
+    files: tuple[File | None, File | None],
+    limits: Limits,
+) -> Frame:
+    """`colour` gives upright pixels and their orientation. Faults are laid to `files`."""
+    with naming(files[0], COLOUR):
+        pixels, orientation = colour()
+        camera = upright_camera(intrinsics, shape := pixels.shape[:2], orientation)
     if depth is None:
         return Frame(pixels, None, camera)
-    with naming(depth, DEPTH):
-        decoded = read_depth_file(depth, parse_depth_unit(depth_unit))
-        return Frame(pixels, paired_depth(decoded, shape, orientation, limits).metres, camera)
+    with naming(files[1], DEPTH):
+        return Frame(pixels, paired_depth(depth(), shape, orientation, limits).metres, camera)
 
 
 def read_depth(source: File, depth_unit: DepthUnit | None) -> NDArray[np.float32]:
@@ -77,20 +93,23 @@ def frame_from_arrays(
     limits: Limits = FRAME_MEDIAN_METRES,
 ) -> Frame:
     """As `read_frame`, for 8-bit grey, RGB or RGBA pixels and a depth array."""
-    with naming(None, COLOUR):
+
+    def colour() -> tuple[NDArray[np.uint8], int]:
         pixels = np.atleast_3d(rgb)
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
             raise BadFileError(
                 f"is {pixels.dtype} of shape {np.shape(rgb)}. Give uint8, height x width x 3."
             )
-        check_size(*(shape := pixels.shape[:2]))
-        pixels = pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
-        camera = upright_camera(parse_intrinsics(intrinsics), shape, UPRIGHT)
-    if depth is None:
-        return Frame(pixels, None, camera)
-    with naming(None, DEPTH):
-        decoded = depth_from_array(np.asarray(depth), parse_depth_unit(depth_unit))
-        return Frame(pixels, paired_depth(decoded, shape, UPRIGHT, limits).metres, camera)
+        check_size(*pixels.shape[:2])
+        return pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels[..., :3].copy(), UPRIGHT
+
+    def measured() -> DepthMap:
+        return depth_from_array(np.asarray(depth), parse_depth_unit(depth_unit))
+
+    camera = parse_intrinsics(intrinsics)
+    return assembled_frame(
+        colour, None if depth is None else measured, camera, (None, None), limits
+    )
 
 
 def upright_camera(

@@ -1,16 +1,17 @@
 """Decodes a task's frames for a model, with the steps and checks that ingest applies."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from depthscene.data import schema
 from depthscene.data.decoding.camera import TURNS
 from depthscene.data.decoding.colour import decode_colour
 from depthscene.data.decoding.depth import LIVE_MEDIAN_METRES
-from depthscene.data.decoding.files import naming
-from depthscene.data.decoding.images import paired_depth, rotated, upright_camera
+from depthscene.data.decoding.images import assembled_frame, rotated
 from depthscene.data.ingest.tasks import Part
 from depthscene.data.recordings.base import Shot
 from depthscene.data.sources.base import Entry
@@ -42,17 +43,12 @@ def frames_of(task: list[Part], rotate: int, unpaired: list[Shot]) -> Iterator[T
 
 
 def _decoded(shot: Shot, entry: Entry) -> Frame:
-    colour_name, depth_name = shot.names(entry.rgb)
-    with naming(colour_name, ""):
+    def colour() -> tuple[NDArray[np.uint8], int]:
         if isinstance(rgb := shot.colour(), bytes):
-            pixels, orientation = decode_colour(rgb)
-        else:
-            orientation = shot.orientation
-            pixels = np.array(TURNS[orientation].pixels(rgb))
-        camera = upright_camera(shot.intrinsics, pixels.shape[:2], orientation)
-    if shot.depth is None:
-        return Frame(pixels, None, camera)
-    with naming(depth_name, ""):
-        depth = shot.depth(entry.units_per_metre or 1.0)
-        depth = paired_depth(depth, pixels.shape[:2], orientation, LIVE_MEDIAN_METRES)
-    return Frame(pixels, depth.metres, camera)
+            return decode_colour(rgb)
+        return np.array(TURNS[shot.orientation].pixels(rgb)), shot.orientation
+
+    depth = partial(shot.depth, entry.units_per_metre or 1.0) if shot.depth else None
+    return assembled_frame(
+        colour, depth, shot.intrinsics, shot.names(entry.rgb), LIVE_MEDIAN_METRES
+    )
