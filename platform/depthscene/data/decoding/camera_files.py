@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
 from depthscene.bucket_path import readable_path
@@ -74,6 +73,8 @@ def numbers_in(content: bytes) -> NDArray[np.float64] | None:
 
 
 def fields_of(content: bytes) -> Fields:
+    import yaml
+
     text = content.decode("utf-8-sig", "replace")
     found: Any = None
     with suppress(ValueError, yaml.YAMLError):
