@@ -1,9 +1,7 @@
 """Opens a bag through rosbags, and words its faults."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +41,6 @@ class OpenBag:
     def __init__(self, reader: Any, size: int) -> None:
         self._size = size
         self._reader, self.start, self.end = reader, reader.start_time, reader.end_time
-        self._indexes = getattr(reader.readers[0], "indexes", None)
         self.counts: dict[str, int] = {}
         for connection in reader.connections:
             self.counts[connection.topic] = (
@@ -61,11 +58,6 @@ class OpenBag:
         reader = self._reader
         # rosbags takes no connections to mean all of them.
         if connections := [each for each in reader.connections if each.topic in topics]:
-            if self._indexes:  # rosbags would merge a ROS 1 bag's indexes from their beginning
-                reader.readers[0].indexes = {
-                    number: index[bisect_left(index, start or 0, key=attrgetter("time")) :]
-                    for number, index in self._indexes.items()
-                }
             for connection, arrival, content in reader.messages(connections, start, end):
                 yield Message(connection.topic, arrival, self._fields(connection, content))
 
