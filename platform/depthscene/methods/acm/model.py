@@ -139,7 +139,9 @@ class AcmModel(Model):
 
     def _run_trunks(self, encoded: Batch, windows: Tensor) -> Streams:
         settings, streams = self.settings, {}
-        whole_pixels = self.training and not settings.zoom and settings.depth_scale == 1
+        is_centred = (settings.image_size - settings.crop_size) % 2 == 0
+        unzoomed = not settings.zoom if self.training else is_centred
+        whole_pixels = unzoomed and settings.depth_scale == 1
         for m in settings.modalities:
             view = crop(settings, m, encoded[m], windows, whole_pixels=whole_pixels)
             cells, summary = self.trunks[m](view)

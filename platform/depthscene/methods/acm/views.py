@@ -63,7 +63,10 @@ def crop(
     if whole_pixels:
         frames, channels, _, stored = images.shape
         columns, rows = (((at[:, None] + 1) * stored / 2).long() for at in (xs, ys))
-        view = images.gather(2, rows.expand(frames, channels, side, stored))
+        # Whole rows are copied several times faster than they are gathered.
+        planes = torch.arange(frames * channels, device=images.device).view(frames, channels, 1)
+        view = images.flatten(0, 2).index_select(0, (planes * stored + rows[..., 0]).flatten())
+        view = view.view(frames, channels, side, stored)
         view = view.gather(3, columns.expand(frames, channels, side, side))
     else:
         grid = torch.stack(torch.broadcast_tensors(xs, ys), 3)

@@ -20,7 +20,6 @@ from depthscene.storage import file_digest
 from depthscene.tensor_files import state_digest
 
 
-
 class TinyNet(nn.Module):
     """Three strided convolutions, for demos and tests."""
 
