@@ -142,3 +142,17 @@ def test_two_workers_measure_what_one_does(tmp_path, rooms, cluster):
     for part in ("names", "standardise"):
         states = (model.get_submodule(part).state_dict() for model in (alone, shared))
         torch.testing.assert_close(*states, atol=1e-4, rtol=1e-3)
+
+
+def test_a_search_keeps_the_descriptions(tmp_path, rooms):
+    save_model("siglip", tmp_path)
+    described = {"kitchen": ["a stove", "a kitchen"]}
+    settings = SMALL | {"method.backbone": tmp_path, "method.depth_backbone": None}
+    settings |= {"method.epochs": 1, "method.descriptions": described}
+    search = depthscene.tune(
+        "acm-text", rooms, settings | {"search.space": {"method.name_weight": [0, 0.5]}}
+    )
+    assert [trial.status for trial in search.trials] == ["finished"] * 2
+    assert depthscene.config.load(search.recipe).method.descriptions == {
+        "kitchen": ("a stove", "a kitchen")
+    }
