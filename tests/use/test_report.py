@@ -11,7 +11,8 @@ from PIL import Image
 
 import depthscene
 from depthscene.contracts import Panel
-from depthscene.report import charts, examples, write_report
+from depthscene.report import charts, examples
+from depthscene.report.page import write_report
 from depthscene.report.pictures import COLOURS, drawn
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
