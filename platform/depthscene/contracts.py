@@ -106,6 +106,10 @@ class Model(nn.Module, ABC):
         column = next(iter(batch.values()))
         return {"rgb": column.new_ones(column.shape[0], dtype=torch.bool)}
 
+    def embed(self, encoded: Batch) -> Tensor:
+        """Each frame's features [B,E], before any class is scored."""
+        raise UserError("This method gives no features: its model does not define `embed`.")
+
     def by_one_sensor(self, encoded: Batch) -> dict[str, Batch]:
         """By sensor, the batch as it would be with the others dead, where that can be told."""
         return {}

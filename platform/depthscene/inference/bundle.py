@@ -76,6 +76,14 @@ class Bundle:
                 sensors.append(["rgb"] if used and self.estimator else used)
         return np.concatenate(scores), sensors
 
+    @torch.no_grad()
+    def embed(self, frames: Iterable[Frame]) -> NDArray[np.float32]:
+        """A row of features for each of one or more frames."""
+        network = self.network
+        with full_precision(self.device):
+            encoded = (network.encoder(self.prepare(batch)) for batch in _batches(frames))
+            return np.concatenate([network.model.embed(each).cpu().numpy() for each in encoded])
+
     def forward(self, prepared: Batch) -> Tensor:
         """The network. For a few frames a GPU replays it, since launches outweigh the work."""
         frames = len(next(iter(prepared.values())))

@@ -127,6 +127,12 @@ class Classifier:
         prepared = self.bundle.prepare([reading.frame])
         return {name: tensor.cpu().numpy() for name, tensor in prepared.items()}
 
+    def embed(self, rgb: Picture, depth: Picture | None = None) -> NDArray[np.float32]:
+        """The frame's features, as one vector."""
+        reading = self.read(rgb, depth)
+        self._tell(reading.notices)
+        return self.bundle.embed([reading.frame])[0]
+
     def explain(self, rgb: Picture, depth: Picture | None = None) -> list[Panel]:
         """Where the model looks, as images with points on them and as histograms."""
         return self.bundle.explain(self.read(rgb, depth).frame)[0]

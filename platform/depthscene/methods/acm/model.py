@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Model
@@ -72,6 +73,16 @@ class AcmModel(Model):
     def forward(self, encoded: Batch) -> Tensor:
         views = [self._vote(self._scores(view), encoded) for view in self.central_views(encoded)]
         return torch.stack(views).mean(0)
+
+    def embed(self, encoded: Batch) -> Tensor:
+        """The streams' summaries side by side, each of length 1, or 0 where its sensor is dead."""
+        views = list(self.central_views(encoded))
+        parts = [
+            F.normalize(torch.stack([view[m].summary_BS for view in views]).float().mean(0))
+            * encoded[f"{m}_present"][:, None]
+            for m in self.settings.modalities
+        ]
+        return torch.cat(parts, 1)
 
     def attend(self, encoded: Batch) -> Batch:
         streams = next(self.central_views(encoded))

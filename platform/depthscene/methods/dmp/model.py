@@ -63,6 +63,11 @@ class DmpModel(Model):
     def forward(self, encoded: Batch) -> Tensor:
         return self.classify(*(coder(encoded) for coder in self.coders()))
 
+    def embed(self, encoded: Batch) -> Tensor:
+        """The pooled codes that the SVM reads, or 0 where the camera is dead."""
+        codes = (coder(encoded) for coder in self.coders())
+        return pooled_features(self.settings, self.planes, *codes) * encoded["rgb_present"][:, None]
+
     def classify(self, appearance: Codes, shape: Codes | None = None) -> Tensor:
         scores = self.without_depth(pooled_features(self.settings, None, appearance))
         if self.with_depth is None:
