@@ -10,10 +10,10 @@ from depthscene.cache.encoders import encode
 from depthscene.contracts import Batch, Method
 from depthscene.data.dataset import Dataset
 from depthscene.estimator.model import DepthEstimator
+from depthscene.numerics.raw_frames import widen
 from depthscene.runtime.stages.execution import Stage
 from depthscene.training.feeds import ResidentShard
 from depthscene.training.partition import labels_and_groups
-from depthscene.training.pool import widen
 
 
 def frame_encoder(

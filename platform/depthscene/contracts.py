@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from depthscene.errors import UserError
 from depthscene.frames import Frame
+from depthscene.numerics.raw_frames import RawFrames, by_size
 from depthscene.settings import Settings
 
 Batch = dict[str, Tensor]
@@ -80,12 +81,19 @@ class Panel:
     bars: dict[str, float] | None = None
 
 
-class Encoder(nn.Module, ABC):
+class Encoder(nn.Module):
     """Turns frames into a model's input. It treats each frame alone and never learns."""
 
-    @abstractmethod
     def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
-        """The part that is no network (resizing, HHA, SIFT), and so lies outside an ONNX graph."""
+        """The part that is no network: resizing, HHA, SIFT. Override this or `prepare_raw`."""
+        return by_size(self.prepare_raw, frames, device)
+
+    def prepare_raw(self, frames: RawFrames) -> Batch:
+        """The same for frames of one size, in torch alone, so that ONNX can hold it."""
+        raise UserError(
+            f"{type(self).__name__} does not define `prepare_raw`, so ONNX cannot hold its "
+            "preprocessing. Export with --format mlflow."
+        )
 
     def forward(self, prepared: Batch) -> Batch:
         """The frozen network, where there is one."""

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,19 +11,10 @@ ASSUMED_FIELD_OF_VIEW_DEGREES = 62.0
 """Across the longer side, where no intrinsics are given: a Kinect's colour camera."""
 FARTHEST_METRES = 65.535
 """No depth camera reads further than 16 bits of millimetres can say. Values past it are holes."""
+FRAME_MEDIAN_METRES = (0.1, 25.0)
+MEDIAN_SAMPLES = 4096
 BLANK_SPREAD = 3.0
 """An image whose levels vary less than this comes from a dead or covered camera."""
-BLACK_LEVEL = 24
-
-
-def is_blank(image: NDArray[np.uint8]) -> bool:
-    """Flat or, but for its noise and a timestamp, black."""
-    mean, spread = cv2.meanStdDev(image)
-    if (flat := spread.max() < BLANK_SPREAD) or mean.max() > 2 * BLACK_LEVEL:
-        return bool(flat)
-    small = cv2.resize(image[::2, ::2], (24, 24), interpolation=cv2.INTER_AREA).max(2)
-    low, high = np.sort(small, None)[[small.size // 20, -small.size // 20]].tolist()
-    return bool(high < BLACK_LEVEL and high - low <= BLANK_SPREAD)
 
 
 class Intrinsics(NamedTuple):

@@ -53,7 +53,7 @@ def sift_by_loop(image, x, y, patch, root):
 def test_sift_agrees_with_a_loop_over_pixels(root):
     image = texture(27, 35)
     found = describe(image, (12, 24), 9, root).numpy()
-    centres = sift.patch_centres(27, 35, (12, 24), 9).numpy() * (35, 27)
+    centres = sift.patch_centres(27, 35, (12, 24), 9) * (35, 27)
     patches = [12] * 6 + [24] * 2
     expected = [
         sift_by_loop(image, x, y, p, root) for (x, y), p in zip(centres, patches, strict=True)
@@ -63,7 +63,7 @@ def test_sift_agrees_with_a_loop_over_pixels(root):
 
 def test_sift_is_close_to_opencvs():
     image = np.clip((texture(64, 64) - 128) * 4 + 128, 0, 255).astype(np.uint8)
-    centres = sift.patch_centres(64, 64, (24,), 10).numpy() * 64
+    centres = sift.patch_centres(64, 64, (24,), 10) * 64
     points = [cv2.KeyPoint(float(x), float(y), 24 / 6, 0) for x, y in centres]
     theirs = cv2.SIFT_create(sigma=0.5).compute(image, points)[1].reshape(-1, 16, 8)
     theirs = theirs[:, :, -np.arange(8)].reshape(-1, 128)  # Its angles run the other way.

@@ -19,7 +19,8 @@ from depthscene.estimator.files import (
     read_prediction,
     unloadable,
 )
-from depthscene.frames import Frame, is_blank
+from depthscene.frames import Frame
+from depthscene.numerics.dead_sensors import is_blank
 from depthscene.numerics.full_precision import full_precision
 
 LONGEST_SIDE = 320
@@ -83,7 +84,7 @@ class DepthEstimator:
             return [replace(frame, depth=self._estimate(frame.rgb)) for frame in frames]
 
     def _estimate(self, rgb: NDArray[np.uint8]) -> NDArray[np.float32] | None:
-        if is_blank(rgb):  # the model would invent a room for a dead camera too
+        if is_blank(torch.from_numpy(rgb[None].copy())):  # it would invent a room for a dead camera
             return None
         height, width = rgb.shape[:2]
         shrink = min(1, LONGEST_SIDE / max(height, width))

@@ -1,6 +1,6 @@
 """Reads a bundle's header and weights, and builds its networks from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -11,7 +11,6 @@ from safetensors import SafetensorError
 from depthscene import plugins
 from depthscene.contracts import Batch, Encoder, Method
 from depthscene.errors import UserError
-from depthscene.frames import Frame
 from depthscene.inference.network import Network
 from depthscene.methods import method_class, upgraded
 from depthscene.storage import Location, read_versioned
@@ -33,11 +32,6 @@ class Header(BaseModel):
     @property
     def estimator_files(self) -> dict[str, str]:
         return {name: digest for name, digest in sorted(self.sha256.items()) if name != WEIGHTS}
-
-
-class _NoEncoder(Encoder):
-    def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
-        raise TypeError("This network was loaded to classify frames that are already encoded.")
 
 
 def read_header(folder: Location) -> Header:
@@ -71,7 +65,7 @@ def load_network(
     )
     with _as_damage(folder):
         with torch.random.fork_rng(devices=[]), UnfilledParameters() if is_ours else nullcontext():
-            encoder = method.encoder(pretrained=False) if encodes else _NoEncoder()
+            encoder = method.encoder(pretrained=False) if encodes else Encoder()
             network = Network(encoder, method.model(len(header.classes)), header.temperature)
         wanted = {k: v for k, v in weights.items() if encodes or not k.startswith(OF_ENCODER)}
         network.requires_grad_(False).load_state_dict(wanted)

@@ -8,12 +8,12 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from depthscene.contracts import DepthNeed, Panel
 from depthscene.data.decoding.camera import IntrinsicsLike, parse_intrinsics, parse_rotation
 from depthscene.data.decoding.depth import (
-    FRAME_MEDIAN_METRES,
     LIVE_MEDIAN_METRES,
     DepthUnit,
     parse_depth_unit,
@@ -22,10 +22,11 @@ from depthscene.data.decoding.doubts import Traits, doubts, doubts_of_turn
 from depthscene.data.decoding.files import File
 from depthscene.data.decoding.images import frame_from_arrays, read_frame, rotated
 from depthscene.errors import UserError
-from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, Frame
+from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, FRAME_MEDIAN_METRES, Frame
 from depthscene.inference.bundle import Bundle
 from depthscene.inference.prediction import Prediction, TimedPrediction
 from depthscene.inference.smoothing import Smoother
+from depthscene.numerics.dead_sensors import is_out_of_reach
 from depthscene.numerics.metrics import log_softmax
 from depthscene.results import UNVALIDATED
 
@@ -146,9 +147,8 @@ class Classifier:
         if frame.depth is None and self._depth_need == "required":
             raise UserError("This model was trained on depth alone, and a frame has none.")
         traits, notices = Traits.of_frame(frame), []
-        median, (nearest, farthest) = traits.median_m, FRAME_MEDIAN_METRES
         if frame.depth is not None and self._depth_need != "none":
-            if median and not nearest <= median <= farthest:  # ingest lets no such frame in
+            if is_out_of_reach(torch.from_numpy(frame.depth)[None]):  # ingest lets none in
                 frame, notices = replace(frame, depth=None), [OUT_OF_REACH]
             else:
                 notices = [] if calibrated else [NO_INTRINSICS]

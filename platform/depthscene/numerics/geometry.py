@@ -14,6 +14,7 @@ SAME_SURFACE_TOLERANCE = 0.03
 """Interpolation that moves a depth by more than this share of it has crossed an edge."""
 CELLS_ACROSS, PATCH_CELLS, FAR_RATIO, LEAST_SUPPORT = 80, 11, 1.25, 0.25
 """A far patch is under 11/80 of the image wide, and a quarter further than what surrounds it."""
+TINY = 1e-30
 
 Terms = list[tuple[Tensor, int]]
 """(images, power): asks for the sliding sum, along one axis, of pixel x offset ** power."""
@@ -78,7 +79,8 @@ def surface_normals(depth: Tensor, intrinsics: Tensor, radius: int, stride: int 
     intrinsics = intrinsics.to(depth)
     inverse = inverse_depth(depth)
     valid = inverse.sign()
-    window_sums = _window_sums_by_convolution if depth.is_cuda else _window_sums_by_shifts
+    window_sums: Callable = _window_sums_by_convolution if depth.is_cuda else _window_sums_by_shifts
+    window_sums = _window_sums_apart if torch.compiler.is_exporting() else window_sums
 
     # Sums of 1, x, y and inverse depth w, with x and y measured from each window's own centre.
     # Measured from the image's corner they would cancel, and float32 would not do.
@@ -96,26 +98,40 @@ def surface_normals(depth: Tensor, intrinsics: Tensor, radius: int, stride: int 
         product.mul_(n).addcmul_(first, second, value=-1)
 
     # Cramer's rule without its division: only the direction matters.
-    normals = depth.new_empty((3, *n.shape))
-    x_slope = torch.mul(xw, yy, out=normals[0]).addcmul_(yw, xy, value=-1)
-    y_slope = torch.mul(yw, xx, out=normals[1]).addcmul_(xw, xy, value=-1)
+    x_slope = (xw * yy).addcmul_(yw, xy, value=-1)
+    y_slope = yw.mul_(xx).addcmul_(xw, xy, value=-1)
     spread = xx.mul_(yy)
     determinant = torch.addcmul(spread, xy, xy, value=-1, out=yy)
-    at_centre = torch.mul(w, determinant, out=normals[2])
+    at_centre = torch.mul(w, determinant, out=xw)
     at_centre.addcmul_(x_slope, x, value=-1).addcmul_(y_slope, y, value=-1).div_(n)
 
     defined = determinant.sub_(spread, alpha=1e-5).sign_().clamp_min_(0)
-    orientation = defined.mul_(valid[:, ::stride, ::stride]).copysign_(at_centre)
+    orientation = defined.mul_(valid[:, ::stride, ::stride]).mul_(at_centre.sign())
     columns, rows = pixel_offsets(depth, intrinsics, stride)
     at_centre.addcmul_(x_slope, columns, value=-1).addcmul_(y_slope, rows, value=-1)
     x_slope.mul_(intrinsics[:, 0, None, None])
     y_slope.mul_(intrinsics[:, 1, None, None])
-    normals.mul_(w.mul_(n).mul_(n).mul_(n).reciprocal_())  # or the squares could overflow
+    scale = w.mul_(n).mul_(n).mul_(n).add_(TINY).reciprocal_()  # or the squares could overflow
+    for component in (x_slope, y_slope, at_centre):
+        component.mul_(scale)
     squared_length = torch.mul(x_slope, x_slope, out=xx)
     squared_length.addcmul_(y_slope, y_slope).addcmul_(at_centre, at_centre)
+    orientation.mul_(squared_length.add_(TINY).rsqrt_())
     return (
-        normals.mul_(orientation.mul_(squared_length.rsqrt_())).nan_to_num_(0, 0, 0).transpose(0, 1)
+        torch.stack([x_slope, y_slope, at_centre], 1)
+        .mul_(orientation[:, None])
+        .nan_to_num_(0, 0, 0)
     )
+
+
+def _window_sums_apart(terms: Terms, radius: int, stride: int, axis: int) -> list[Tensor]:
+    """For ONNX, where the number of frames is open and writing into part of a tensor is slow."""
+    offsets = torch.arange(-radius, radius + 1.0).view(1, 1, -1).unsqueeze(4 - axis)
+    strides, padding = ((stride, 1), (radius, 0)) if axis == 1 else ((1, stride), (0, radius))
+    return [
+        F.conv2d(images[:, None], offsets**power, None, strides, padding).flatten(0, 1).clone()
+        for images, power in terms
+    ]
 
 
 def _window_sums_by_convolution(terms: Terms, radius: int, stride: int, axis: int) -> Tensor:

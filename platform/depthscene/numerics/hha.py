@@ -6,7 +6,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from depthscene.frames import FARTHEST_METRES
+from depthscene.frames import FARTHEST_METRES, Intrinsics
 from depthscene.numerics.geometry import (
     inverse_depth,
     pixel_offsets,
@@ -31,15 +31,21 @@ GPU_CHUNK_PIXELS = 32 * 640 * 480
 LAUNCH_BOUND_PIXELS = 4 * 640 * 480
 
 
-def hha(depth: Tensor, intrinsics: Tensor, *, robust: bool = True) -> Tensor:
+def hha(
+    depth: Tensor, intrinsics: Tensor, *, robust: bool = True, lens: Intrinsics | None = None
+) -> Tensor:
     """Encode depth [B,H,W] in metres as uint8 [B,3,H,W]. Holes (0) come out black.
 
     `intrinsics` is [B,4]: fx, fy, cx, cy at this size. Left on the CPU, it spares a GPU one wait.
     `robust` finds gravity and the floor without patches that lie far behind their surroundings.
+    `lens` sizes every frame's windows in place of its own focal length, as an export must.
     """
     frames, height, width = depth.shape
     depth = depth.detach().float()
     depth = depth.masked_fill(depth > FARTHEST_METRES, 0) if robust else depth
+    if lens:
+        radii = window_radii(math.sqrt(lens.fx * lens.fy), max(height, width))
+        return _encode(depth, intrinsics.to(depth), radii=radii, robust=robust)
     by_radii = defaultdict(list)
     for index, (fx, fy, _, _) in enumerate(intrinsics.tolist()):
         by_radii[window_radii(math.sqrt(fx * fy), max(height, width))].append(index)
@@ -72,11 +78,11 @@ def estimate_gravity(normals: Tensor) -> Tensor:
     outer = (normals[:, :, None] * normals[:, None]).flatten(1, 2)
     outer /= normals.square().sum((1, 2), keepdim=True).clamp_min(1)
     identity = torch.eye(3, dtype=normals.dtype, device=normals.device)
-    gravity = identity[1].expand(len(normals), 1, 3)
+    gravity = identity[1].expand(normals.shape[0], 1, 3)
     for threshold in map(math.radians, GRAVITY_THRESHOLDS_DEGREES):
         alignment = torch.bmm(gravity, normals).abs_()
         floors, walls = alignment > math.cos(threshold), alignment < math.sin(threshold)
-        agreement = (outer * (floors.char() - walls.char())).sum(2).view(-1, 3, 3) + identity
+        agreement = (outer * (floors.int() - walls.int())).sum(2).view(-1, 3, 3) + identity
         # Power iteration finds the paper's eigenvector without making the host wait. Where the
         # scene leaves a direction open, as a lone wall does, it stays at the camera's down.
         gravity = torch.linalg.matrix_power(agreement, GRAVITY_POWER)[:, 1:2]
@@ -105,15 +111,12 @@ def _encode(depth: Tensor, intrinsics: Tensor, *, radii: tuple[int, int], robust
 
     nx, ny, nz = surface_normals(depth, intrinsics, angle_radius).unbind(1)
     cosine = (nx * gx).addcmul_(ny, gy).addcmul_(nz, gz)
-    undefined = nx.mul_(nx).addcmul_(ny, ny).addcmul_(nz, nz).round_().neg_().add_(1)
+    undefined = (nx * nx).addcmul_(ny, ny).addcmul_(nz, nz).round_().neg_().add_(1)
     angle = cosine.sub_(undefined).clamp_(-1, 1).acos_().rad2deg_().add_(ANGLE_OFFSET_DEGREES)
 
     valid = inverse.sign()
-    encoded = depth.new_empty((len(depth), 3, *depth.shape[1:]), dtype=torch.uint8)
     channels = inverse.mul_(DISPARITY_AT_ONE_METRE), height.mul_(valid), angle.mul_(valid)
-    for index, channel in enumerate(channels):
-        encoded[:, index] = channel.add_(0.5).clamp_(0, 255)
-    return encoded
+    return torch.stack([each.add_(0.5).clamp_(0, 255).to(torch.uint8) for each in channels], 1)
 
 
 _replayed = Replayed(_encode)

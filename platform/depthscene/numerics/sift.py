@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from depthscene.numerics.products import LARGEST_BYTE
@@ -20,16 +22,18 @@ TINY = 1e-12
 
 
 @lru_cache
-def patch_centres(height: int, width: int, patches: tuple[int, ...], step: int) -> Tensor:
+def patch_centres(
+    height: int, width: int, patches: tuple[int, ...], step: int
+) -> NDArray[np.float32]:
     """Each descriptor's (x, y), strictly between 0 and 1, in the order of `dense_sift`."""
     grids = []
     for patch in patches:
         ys, xs = (
-            (torch.tensor(_patch_starts(length, patch, step)) + patch / 2) / length
+            (np.array(_patch_starts(length, patch, step), np.float32) + patch / 2) / length
             for length in (height, width)
         )
-        grids.append(torch.cartesian_prod(ys, xs).flip(1))
-    return torch.cat(grids)
+        grids.append(np.stack(np.meshgrid(xs, ys), 2).reshape(-1, 2))
+    return np.concatenate(grids)
 
 
 def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
@@ -42,7 +46,7 @@ def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
     planes = _orientation_planes(grey, margin)
     histograms = []
     for patch in patches:
-        window = _bin_window(patch, grey.device)
+        window = torch.tensor(_bin_window(patch), device=grey.device)
         ys, xs = (_patch_starts(length, patch, step) for length in (height, width))
         skip = margin - _overhang(patch)
         # The window is separable: bin down the rows, then along the columns.
@@ -107,13 +111,13 @@ def _orientation_planes(grey: Tensor, margin: int) -> Tensor:
 
 
 @lru_cache
-def _bin_window(patch: int, device: torch.device) -> Tensor:
+def _bin_window(patch: int) -> NDArray[np.float32]:
     """Each pixel's weight in each bin along one axis: a triangle under Lowe's Gaussian."""
     reach = patch / 2 + _overhang(patch)
-    pixels = torch.arange(0.5 - reach, reach) / (patch / BINS)
-    centres = torch.arange(BINS)[:, None] - (BINS - 1) / 2
-    window = (1 - (pixels - centres).abs()).relu() * torch.exp(-0.5 * (pixels / (BINS / 2)) ** 2)
-    return (window / window.sum()).to(device)
+    pixels = np.arange(0.5 - reach, reach) / (patch / BINS)
+    centres = np.arange(BINS)[:, None] - (BINS - 1) / 2
+    window = (1 - abs(pixels - centres)).clip(min=0) * np.exp(-0.5 * (pixels / (BINS / 2)) ** 2)
+    return np.asarray(window / window.sum(), np.float32)
 
 
 def _bin(lines: Tensor, window: Tensor, starts: range) -> Tensor:

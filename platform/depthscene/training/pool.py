@@ -2,10 +2,10 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from depthscene.cache.block_format import Arrays
 from depthscene.contracts import Batch
+from depthscene.numerics.raw_frames import widen
 
 
 class Pool:
@@ -40,8 +40,3 @@ class Pool:
         self.free = np.concatenate([self.free, slots])
         index = torch.from_numpy(slots).to(self.device)
         return {name: column.index_select(0, index) for name, column in self.columns.items()}
-
-
-def widen(column: torch.Tensor, length: int) -> torch.Tensor:
-    short = length - column.shape[1]
-    return F.pad(column, (0, 0) * (column.ndim - 2) + (0, short)) if short else column

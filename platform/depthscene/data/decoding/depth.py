@@ -25,18 +25,16 @@ from depthscene.data.decoding.files import (
 )
 from depthscene.data.decoding.raw_depth import read_raw
 from depthscene.errors import UserError
-from depthscene.frames import FARTHEST_METRES
+from depthscene.frames import FARTHEST_METRES, FRAME_MEDIAN_METRES, MEDIAN_SAMPLES
 
 DepthUnit = str | float
 UNITS_PER_METRE = {"mm": 1000.0, "cm": 100.0, "m": 1.0}
 NO_READING = 65535
 HALF_FLOAT_LIMIT = 65504
 """What a renderer's infinity becomes in 16-bit floats."""
-FRAME_MEDIAN_METRES = (0.1, 25.0)
 LIVE_MEDIAN_METRES = (0.01, FARTHEST_METRES)
 """A live camera may face an obstacle or the horizon. Beyond these only the unit can be wrong."""
 DATASET_MEDIAN_METRES = (0.3, 20.0)
-_MEDIAN_SAMPLES = 4096
 _PAIRS_ACROSS = 48
 _READ_BY_OPENCV = {("PNG", "I;16"), ("PPM", "I")}
 _WANTED = "Save the sensor's own values as 16-bit PNG, TIFF, PFM or .npy."
@@ -67,7 +65,7 @@ class DepthMap:
     @cached_property
     def median(self) -> float | None:
         """In metres, over an even grid of pixels. None where under 1% of them hold a reading."""
-        step = max(1, math.isqrt(self.values.size // _MEDIAN_SAMPLES))
+        step = max(1, math.isqrt(self.values.size // MEDIAN_SAMPLES))
         sample = np.sort(self.values[::step, ::step], None)
         first, last = sample.searchsorted([0, FARTHEST_METRES * self.units_per_metre], "right")
         readings, near = sample[first:], sample[first:last]

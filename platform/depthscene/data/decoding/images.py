@@ -16,7 +16,6 @@ from depthscene.data.decoding.camera import (
 )
 from depthscene.data.decoding.colour import decode_colour
 from depthscene.data.decoding.depth import (
-    FRAME_MEDIAN_METRES,
     DepthMap,
     DepthUnit,
     check_scale,
@@ -33,7 +32,7 @@ from depthscene.data.decoding.files import (
     naming,
     read_content,
 )
-from depthscene.frames import Frame, Intrinsics
+from depthscene.frames import FRAME_MEDIAN_METRES, Frame, Intrinsics
 
 COLOUR, DEPTH = "The colour image", "The depth map"
 MOST_ELONGATED = 50

@@ -1,21 +1,18 @@
 """Frames to dense SIFT, with each descriptor's place in the image and its depth."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-
-import cv2
-import numpy as np
 import torch
-from numpy.typing import NDArray
+import torch.nn.functional as F
 from torch import Tensor
 
 from depthscene.contracts import Batch, Encoder
-from depthscene.frames import Frame, is_blank
 from depthscene.methods.dmp.settings import SiftSettings
 from depthscene.numerics import sift
+from depthscene.numerics.dead_sensors import is_blank
+from depthscene.numerics.raw_frames import RawFrames
+from depthscene.numerics.resizing import resize_by_area
 
-PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**24}
+LUMA = (9798.0, 19235.0, 3735.0)
+"""BT.601's weights in 15 bits, as OpenCV has them. Their sums are exact in float32."""
 APPEARANCE, SHAPE = "", "shape_"
 """What the columns' names start with, for the grey image and for the depth map."""
 
@@ -31,86 +28,56 @@ class SiftEncoder(Encoder):
         super().__init__()
         self.appearance, self.shape = appearance, shape
 
-    def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
-        descriptors, places = _describe(frames, _grey, self.appearance, device)
+    def prepare_raw(self, frames: RawFrames) -> Batch:
+        descriptors, places = _describe(_grey(frames, self.appearance), frames, self.appearance)
         # SIFT would turn a dead camera's noise into descriptors like any others.
-        present = torch.tensor([not is_blank(frame.rgb) for frame in frames])
-        prepared = {"sift": descriptors, "places": places, "rgb_present": present.to(device)}
+        prepared = {"sift": descriptors, "places": places, "rgb_present": ~is_blank(frames.rgb)}
         if self.shape:
-            descriptors, places = _describe(frames, _log_depth, self.shape, device)
+            descriptors, places = _describe(_log_depth(frames, self.shape), frames, self.shape)
             places *= descriptors.amax(2, keepdim=True) > 0  # A patch of holes is no patch.
             prepared |= {f"{SHAPE}sift": descriptors, f"{SHAPE}places": places}
         return prepared
 
 
-def _describe(
-    frames: Sequence[Frame],
-    picture: Callable[[Frame, SiftSettings], NDArray],
-    settings: SiftSettings,
-    device: torch.device,
-) -> tuple[Tensor, Tensor]:
-    images = [picture(frame, settings) for frame in frames]
-    alike = defaultdict(list)
-    for index, image in enumerate(images):
-        alike[image.shape].append(index)
-    grids = [(*image.shape, settings.patches, settings.step) for image in images]
-    places = _places(frames, grids).to(device)
-    descriptors = places.new_zeros((*places.shape[:2], sift.LENGTH), dtype=torch.uint8)
-    for (height, width), indices in alike.items():
-        at_once = max(PIXELS_AT_ONCE[device.type] // (height * width), 1)
-        for start in range(0, len(indices), at_once):
-            some = indices[start : start + at_once]
-            stack = torch.from_numpy(np.array([images[index] for index in some])).to(device)
-            found = sift.to_bytes(
-                sift.dense_sift(stack, settings.patches, settings.step),
-                root=settings.root,
-                contrast_floor=settings.contrast_floor,
-            )
-            if settings.mirror:
-                found, mirrored = sift.face_right(found)
-                places[some, : found.shape[1], 0] *= 1 - 2 * mirrored
-            descriptors[some, : found.shape[1]] = found
-    return descriptors, places
-
-
-def _grey(frame: Frame, settings: SiftSettings) -> NDArray:
-    grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(grey, _working_size(frame, settings), interpolation=cv2.INTER_AREA)
-
-
-def _log_depth(frame: Frame, settings: SiftSettings) -> NDArray:
-    """In per cent, so that a surface has one descriptor at any distance. Holes are NaN."""
-    size = _working_size(frame, settings)
-    if frame.depth is None:
-        return np.full(size[::-1], np.nan, np.float32)
-    depth = np.where(frame.depth > 0, frame.depth, np.float32("nan"))
-    mode = cv2.INTER_AREA if depth.shape[1] > size[0] else cv2.INTER_LINEAR
-    return 100 * np.log(cv2.resize(depth, size, interpolation=mode))
-
-
-def _working_size(frame: Frame, settings: SiftSettings) -> tuple[int, int]:
-    """Width and height. A side shorter than a patch is stretched to hold one."""
-    height, width = frame.rgb.shape[:2]
-    scale = min(settings.image_side / max(height, width), 1)
-    return max(round(width * scale), *settings.patches), max(
-        round(height * scale), *settings.patches
+def _describe(images: Tensor, frames: RawFrames, settings: SiftSettings) -> tuple[Tensor, Tensor]:
+    histograms = sift.dense_sift(images, settings.patches, settings.step)
+    descriptors = sift.to_bytes(
+        histograms, root=settings.root, contrast_floor=settings.contrast_floor
     )
+    centres = sift.patch_centres(*images.shape[1:], settings.patches, settings.step)
+    x, y = torch.tensor(centres.T, device=images.device)
+    depths = torch.zeros_like(histograms[..., 0])
+    if frames.depth is not None:
+        height, width = frames.depth.shape[1:]
+        pixels = (y * height).long() * width + (x * width).long()
+        depths = frames.depth.flatten(1).index_select(1, pixels)
+    if settings.mirror:
+        descriptors, mirrored = sift.face_right(descriptors)
+        x = torch.where(mirrored, -x, x)
+    return descriptors, torch.stack([x.expand_as(depths), y.expand_as(depths), depths], 2)
 
 
-def _places(frames: Sequence[Frame], grids: Sequence[tuple]) -> Tensor:
-    """`grids` holds each frame's arguments for `patch_centres`."""
-    centres = {grid: sift.patch_centres(*grid).numpy() for grid in set(grids)}
-    places = np.zeros((len(frames), max(map(len, centres.values())), 3), np.float32)
-    for grid, xy in centres.items():
-        places[[grid == each for each in grids], : len(xy), :2] = xy
-    for frame, grid, place in zip(frames, grids, places, strict=True):
-        if frame.depth is not None:
-            pixels = _depth_pixels(grid, *frame.depth.shape)
-            place[: len(pixels), 2] = frame.depth.take(pixels)
-    return torch.from_numpy(places)
+def _grey(frames: RawFrames, settings: SiftSettings) -> Tensor:
+    red, green, blue = frames.rgb.permute(3, 0, 1, 2)
+    grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+    grey = grey.add_(2**14).div_(2**15).floor_()
+    return resize_by_area(grey, _working_size(frames, settings)).round_()
 
 
-@lru_cache
-def _depth_pixels(grid: tuple, height: int, width: int) -> NDArray[np.int64]:
-    x, y = sift.patch_centres(*grid).numpy().T
-    return np.asarray((y * height).astype(int) * width + (x * width).astype(int))
+def _log_depth(frames: RawFrames, settings: SiftSettings) -> Tensor:
+    """In per cent, so that a surface has one descriptor at any distance. Holes are NaN."""
+    size = _working_size(frames, settings)
+    if frames.depth is None:
+        return torch.full((len(frames.rgb), *size), torch.nan, device=frames.rgb.device)
+    depth = frames.depth / frames.depth.sign()
+    if depth.shape[2] > size[1] or depth.shape[1:] == size:
+        return 100 * resize_by_area(depth, size).log()
+    return 100 * F.interpolate(depth[:, None], size, mode="bilinear")[:, 0].log()
+
+
+def _working_size(frames: RawFrames, settings: SiftSettings) -> tuple[int, int]:
+    """Height and width. A side shorter than a patch is stretched to hold one."""
+    shape = frames.rgb.shape[1:3]
+    scale = min(settings.image_side / max(shape), 1)
+    height, width = (max(round(side * scale), *settings.patches) for side in shape)
+    return height, width
