@@ -110,13 +110,23 @@ class Model(nn.Module, ABC):
     def forward(self, encoded: Batch) -> Tensor: ...
 
     def sensors(self, batch: Batch) -> Batch:
-        """Where `rgb` and `depth`, if it reads them, work in a prepared or encoded batch."""
+        """Where `rgb` and `depth`, if it reads them, work in a prepared or encoded batch.
+
+        The one that it relies on most comes first.
+        """
         column = next(iter(batch.values()))
         return {"rgb": column.new_ones(column.shape[0], dtype=torch.bool)}
 
     def embed(self, encoded: Batch) -> Tensor:
         """Each frame's features [B,E], before any class is scored."""
         raise UserError("This method gives no features: its model does not define `embed`.")
+
+    def frozen_features(self, encoded: Batch) -> Tensor | None:
+        """Features of length 1 that training cannot change, if it has any. 0 for a dead sensor.
+
+        A room of an unknown kind lies far from every class in them.
+        """
+        return None
 
     def by_one_sensor(self, encoded: Batch) -> dict[str, Batch]:
         """By sensor, the batch as it would be with the others dead, where that can be told."""

@@ -88,17 +88,10 @@ def test_everything_listens_on_loopback(client):
     assert all(address.is_loopback for address in addresses), listening
 
 
-def test_the_openapi_page_sends_a_frame_and_loads_nothing_else(client, page, captures, evaluated):
-    page.goto(f"{client.base_url}/docs")
-    for name, file in zip(("rgb", "depth"), captures.pairs[0], strict=True):
-        page.set_input_files(f"[name={name}]", file)
-    page.fill("[name=depth_unit]", "mm")
-    page.get_by_text("Send").first.click()
-
-    answer = page.locator("pre:not(:empty)").inner_text()
-    assert answer.startswith("200")
-    assert f'"label": "{evaluated.classes[evaluated.predicted[0]]}"' in answer
-    assert all(address.startswith(str(client.base_url)) for address in page.requested)
+def test_openapi_describes_every_key_of_an_answer(client, captures):
+    described = client.get("/openapi.json").json()["components"]["schemas"]["Prediction"]
+    answer = upload(client, *captures.pairs[0]).json()
+    assert set(described["properties"]) == set(answer) >= {"unknown", "sensors", "notice"}
 
 
 def test_what_cannot_be_served_is_refused(client, trained, monkeypatch):

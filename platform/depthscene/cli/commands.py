@@ -82,6 +82,13 @@ def _print_demo(result: Any) -> None:
 
 def _print_export(result: Any) -> None:
     print_table(["input", "type"], result.inputs.items())
+    if check := result.validation:
+        print(
+            f"On {check.frames} validation frames the file is right on {check.file_accuracy:.1%} "
+            f"and the bundle on {check.bundle_accuracy:.1%}, with {check.same_labels:.1%} of their "
+            f"labels the same. The file calls {check.file_unknown:.1%} unknown, and the bundle "
+            f"{check.bundle_unknown:.1%}."
+        )
     print(f"Wrote {result.path}")
     if result.registered:
         print(f"Registered as {result.registered}")
@@ -120,7 +127,9 @@ PRINTERS: dict[Callable, dict[str, Printer]] = {
     depthscene.predict: _printers(print_predictions) | {"csv": print_csv},
     depthscene.encode: _printers(lambda result: print(f"Encoded {result.count} depth map(s)")),
     depthscene.export: _printers(_print_export),
-    depthscene.serve: _until_ctrl_c("Serving at {0}/predict. The API is described at {0}/docs"),
+    depthscene.serve: _until_ctrl_c(
+        "Serving at {0}/predict. The API is described at {0}/openapi.json"
+    ),
     depthscene.ui: _until_ctrl_c("MLflow's UI is at {}"),
 }
 """For each verb, how its result is printed by default and under each flag."""

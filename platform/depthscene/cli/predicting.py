@@ -15,12 +15,16 @@ def print_predictions(result: predicting.Predicted) -> None:
     rows = []
     for prediction in (each for each in result.predictions if not hasattr(each, "time")):
         likeliest = sorted(prediction.probabilities.items(), key=lambda item: -item[1])[:2]
-        cells = ["unknown"] if prediction.unknown else [f"{k} {v:.1%}" for k, v in likeliest]
+        cells = [f"{name} {share:.1%}" for name, share in likeliest if prediction.sensors]
+        cells = ["unknown", *cells][:2] if prediction.unknown else cells
         rows.append([prediction.rgb, "+".join(prediction.sensors) or "none", *cells])
     if rows:
         print_table(["image", "sensors", "label", "runner-up"], rows)
     if timed := len(result.predictions) - len(rows):
-        stays = ([s.recording, s.label, f"{s.start:.1f}", f"{s.end:.1f}"] for s in result.stretches)
+        stays = (
+            [s.recording, "unknown" if s.unknown else s.label, f"{s.start:.1f}", f"{s.end:.1f}"]
+            for s in result.stretches
+        )
         print_table(["recording", "label", "from (s)", "to (s)"], stays)
         print(f"For the time and label of each of the {timed:,} frames, give --csv or --json.")
 

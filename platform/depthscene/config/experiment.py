@@ -33,6 +33,8 @@ class Validation(Settings):
     """After validating, fit the saved model on all of train. Otherwise it is the first fold's."""
     seed: Seed = 0
     """Deals the groups into folds. Apart from `seed`, so that runs compare frame by frame."""
+    false_alarms: float = Field(0.05, gt=0, le=0.5)
+    """The share of validation frames that the saved model's threshold calls `unknown`."""
 
 
 class Scaling(Settings):

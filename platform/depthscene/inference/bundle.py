@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -23,9 +23,12 @@ from depthscene.inference.bundle_files import (
     load_network,
     read_bundle,
 )
-from depthscene.inference.network import Network
+from depthscene.inference.camera import Camera
+from depthscene.inference.network import Network, Verdicts
+from depthscene.inference.novelty import NO_THRESHOLD
 from depthscene.numerics.full_precision import full_precision
 from depthscene.numerics.replay import Replayed
+from depthscene.results import UNVALIDATED
 from depthscene.storage import Location
 from depthscene.tensor_files import read_checked, write_tensors
 
@@ -37,6 +40,14 @@ PIXELS_AT_ONCE = 32_000_000
 LAUNCH_BOUND_FRAMES = 4
 
 
+class Judged(NamedTuple):
+    scores: NDArray[np.float32]
+    """Calibrated logits."""
+    unknown: list[bool]
+    sensors: list[list[str]]
+    """Those that each frame's scores came from."""
+
+
 @dataclass(frozen=True)
 class Bundle:
     method: Method
@@ -46,35 +57,41 @@ class Bundle:
     estimator: "DepthEstimator | None" = None
     depth_range: tuple[float, float] | None = None
     """Where the training frames' median depths lay, in metres."""
+    camera: Camera | None = None
+    """That of the training frames."""
     validated: bool = True
     """False for a model that was made from the classes' names alone."""
+
+    @property
+    def notices(self) -> list[str]:
+        """What holds for every one of its predictions."""
+        return [UNVALIDATED] * (not self.validated) + [NO_THRESHOLD] * (not self.network.novelty)
 
     def prepare(self, frames: Sequence[Frame]) -> Batch:
         frames = self.estimator(frames) if self.estimator else frames
         return self.network.encoder.prepare(frames, self.device)
 
     def scores(self, frames: Iterable[Frame]) -> NDArray[np.float32]:
-        return self.scores_and_sensors(frames)[0]
+        return self.judge(frames).scores
 
     @torch.no_grad()
-    def scores_and_sensors(
-        self, frames: Iterable[Frame]
-    ) -> tuple[NDArray[np.float32], list[list[str]]]:
-        """Calibrated logits, and the sensors that each frame's came from.
+    def judge(self, frames: Iterable[Frame]) -> Judged:
+        """In full float32, so that every device and batch gives the same labels.
 
-        In full float32 every device and batch gives the same labels.
         Frames are drawn a batch at a time, so a generator keeps few of them in memory.
         """
         scores = [np.empty((0, len(self.classes)), np.float32)]
-        sensors = []
+        unknown, sensors = [], []
         for batch in _batches(frames):
             with full_precision(self.device):
-                scores.append(self.forward(prepared := self.prepare(batch)).cpu().numpy())
+                verdicts = self.forward(prepared := self.prepare(batch))
                 usable = {k: v.tolist() for k, v in self.network.model.sensors(prepared).items()}
+            scores.append(verdicts.scores.cpu().numpy())
+            unknown += (verdicts.novelty > 0).tolist()
             for place in range(len(batch)):
                 used = [name for name, flags in usable.items() if flags[place]]
                 sensors.append(["rgb"] if used and self.estimator else used)
-        return np.concatenate(scores), sensors
+        return Judged(np.concatenate(scores), unknown, sensors)
 
     @torch.no_grad()
     def embed(self, frames: Iterable[Frame]) -> NDArray[np.float32]:
@@ -84,17 +101,22 @@ class Bundle:
             encoded = (network.encoder(self.prepare(batch)) for batch in _batches(frames))
             return np.concatenate([network.model.embed(each).cpu().numpy() for each in encoded])
 
-    def forward(self, prepared: Batch) -> Tensor:
+    def forward(self, prepared: Batch) -> Verdicts:
         """The network. For a few frames a GPU replays it, since launches outweigh the work."""
         frames = len(next(iter(prepared.values())))
         if self.device.type == "cuda" and frames <= LAUNCH_BOUND_FRAMES:
-            return self._replayed(*prepared.values(), names=tuple(prepared))
+            columns = self._replayed(*prepared.values(), names=tuple(prepared))
+            return Verdicts(columns[:, :-1], columns[:, -1])
         return self.network(prepared)
 
     @cached_property
     def _replayed(self) -> Replayed:
         network = self.network  # not self: a cycle would keep the graphs' memory past the bundle
-        return Replayed(lambda *tensors, names: network(dict(zip(names, tensors, strict=True))))
+
+        def columns(*tensors: Tensor, names: tuple[str, ...]) -> Tensor:
+            return torch.column_stack(network(dict(zip(names, tensors, strict=True))))
+
+        return Replayed(columns)
 
     @torch.no_grad()
     def explain(self, frame: Frame, attentions: Sequence[Batch] = ()) -> list[list[Panel]]:
@@ -121,7 +143,11 @@ class Bundle:
                 "classes": self.classes,
                 "temperature": self.network.temperature,
                 "depth_range": self.depth_range,
+                "camera": self.camera,
                 "validated": self.validated,
+                "unknown": novelty.threshold.model_dump()
+                if (novelty := self.network.novelty)
+                else None,
                 "method": self.method.for_bundle(),
                 "sha256": files,
             }
@@ -138,7 +164,7 @@ class Bundle:
                 read_checked(folder / name, sha256, "bundle")
             with (folder / ESTIMATOR).as_local_folder() as local:
                 estimator = DepthEstimator.load(str(local), device)
-        facts = header.depth_range, header.validated
+        facts = header.depth_range, header.camera, header.validated
         return cls(method, header.classes, network.to(device), device, estimator, *facts)
 
 

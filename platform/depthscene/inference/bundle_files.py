@@ -11,21 +11,25 @@ from safetensors import SafetensorError
 from depthscene import plugins
 from depthscene.contracts import Batch, Encoder, Method
 from depthscene.errors import UserError
+from depthscene.inference.camera import Camera
 from depthscene.inference.network import Network
+from depthscene.inference.novelty import Novelty, Threshold
 from depthscene.methods import method_class, upgraded
 from depthscene.storage import Location, read_versioned
 from depthscene.tensor_files import UnfilledParameters, read_tensors
 
 FORMAT_VERSION = 2
 HEADER, WEIGHTS, ESTIMATOR = "bundle.json", "weights.safetensors", "estimator"
-OF_ENCODER = "encoder."
+OF_ENCODER, CENTRES = "encoder.", "novelty.centres_CE"
 
 
 class Header(BaseModel):
     classes: tuple[str, ...] = Field(min_length=1)
     temperature: float = Field(gt=0, allow_inf_nan=False)
     depth_range: tuple[float, float] | None = None
+    camera: Camera | None = None
     validated: bool = True
+    unknown: Threshold | None = None
     method: dict[str, Any]
     sha256: dict[str, str]
 
@@ -66,7 +70,9 @@ def load_network(
     with _as_damage(folder):
         with torch.random.fork_rng(devices=[]), UnfilledParameters() if is_ours else nullcontext():
             encoder = method.encoder(pretrained=False) if encodes else Encoder()
-            network = Network(encoder, method.model(len(header.classes)), header.temperature)
+            model = method.model(len(header.classes))
+        novelty = Novelty(header.unknown, weights.get(CENTRES)) if header.unknown else None
+        network = Network(encoder, model, header.temperature, novelty)
         wanted = {k: v for k, v in weights.items() if encodes or not k.startswith(OF_ENCODER)}
         network.requires_grad_(False).load_state_dict(wanted)
     return network.eval()

@@ -28,7 +28,6 @@ from depthscene.inference.prediction import Prediction, TimedPrediction
 from depthscene.inference.smoothing import Smoother
 from depthscene.numerics.dead_sensors import is_out_of_reach
 from depthscene.numerics.metrics import log_softmax
-from depthscene.results import UNVALIDATED
 
 log = logging.getLogger(__name__)
 
@@ -121,13 +120,6 @@ class Classifier:
         """Classify (colour, depth) pairs in batches."""
         return self.classify(self.read(*pair) for pair in pairs)
 
-    def prepare(self, rgb: Picture, depth: Picture | None = None) -> dict[str, NDArray[Any]]:
-        """The inputs of the exported ONNX graph, as a batch of one."""
-        reading = self.read(rgb, depth)
-        self._tell(reading.notices)
-        prepared = self.bundle.prepare([reading.frame])
-        return {name: tensor.cpu().numpy() for name, tensor in prepared.items()}
-
     def embed(self, rgb: Picture, depth: Picture | None = None) -> NDArray[np.float32]:
         """The frame's features, as one vector."""
         reading = self.read(rgb, depth)
@@ -163,16 +155,17 @@ class Classifier:
                 found.append((reading.name, reading.notices, reading.traits))
                 yield reading.frame
 
-        scores, sensors = self.bundle.scores_and_sensors(frames())
+        scores, unknowns, sensors = self.bundle.judge(frames())
         probabilities = np.exp(log_softmax(scores.astype(np.float64)))
         predictions = []
-        for (name, notices, _), shares, used in zip(found, probabilities, sensors, strict=True):
+        rows = zip(found, probabilities, unknowns, sensors, strict=True)
+        for (name, notices, _), shares, unknown, used in rows:
             notices = notices + self._of_dead_sensors(used, notices)
-            notices += [] if self.bundle.validated else [UNVALIDATED]
+            notices += self.bundle.notices
             self._tell(notices)
             by_class = dict(zip(self.classes, shares.tolist(), strict=True))
             label, notice = self.classes[shares.argmax()], " ".join(notices) or None
-            predictions.append(Prediction(name, label, by_class, not used, used, notice))
+            predictions.append(Prediction(name, label, by_class, unknown, used, notice))
         if self._depth_need != "none":  # many frames together show what one alone may not
             self._tell(doubts_of_turn([traits for _, _, traits in found]))
         return predictions

@@ -1,22 +1,39 @@
-"""The part of a bundle that ONNX can hold: prepared frames in, calibrated scores out."""
+"""A bundle's networks: prepared frames in, calibrated scores and novelty out."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from depthscene.contracts import Batch, Encoder, Model
+from depthscene.inference.novelty import Novelty
+
+
+class Verdicts(NamedTuple):
+    scores: Tensor
+    novelty: Tensor
+    """Above 0 where the room is unknown."""
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: Encoder, model: Model, temperature: float) -> None:
+    def __init__(
+        self, encoder: Encoder, model: Model, temperature: float, novelty: Novelty | None = None
+    ) -> None:
         super().__init__()
-        self.encoder, self.model, self.temperature = encoder, model, temperature
+        self.encoder, self.model = encoder, model
+        self.temperature, self.novelty = temperature, novelty
 
-    def forward(self, prepared: Batch) -> Tensor:
+    def forward(self, prepared: Batch) -> Verdicts:
         return self.classify(self.encoder(prepared))
 
-    def classify(self, encoded: Batch) -> Tensor:
-        """A frame in which no sensor works gets the same score for every class."""
-        seen = reduce(torch.logical_or, self.model.sensors(encoded).values())
-        return self.model(encoded) / self.temperature * seen[:, None]
+    def classify(self, encoded: Batch) -> Verdicts:
+        """A frame in which no sensor works is unknown, with the same score for every class."""
+        sensors = list(self.model.sensors(encoded).values())
+        seen = reduce(torch.logical_or, sensors)
+        scores = self.model(encoded) / self.temperature * seen[:, None]
+        novelty = torch.where(seen, -torch.inf, torch.inf)
+        if self.novelty:  # its threshold holds only for frames in which the main sensor works
+            judged = self.novelty(scores, self.model.frozen_features(encoded))
+            novelty = torch.where(sensors[0], judged, novelty)
+        return Verdicts(scores, novelty)

@@ -11,7 +11,7 @@ class Prediction:
     probabilities: dict[str, float]
     """Calibrated on the run's validation predictions."""
     unknown: bool
-    """No sensor worked, so every class is equally likely and `label` means nothing."""
+    """The room is unlike every class, or no sensor worked. `label` is still the likeliest class."""
     sensors: list[str]
     """Those of `rgb` and `depth` that were used."""
     notice: str | None
@@ -20,7 +20,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class TimedPrediction(Prediction):
-    """Its `label` and `probabilities` are smoothed over the frames before it."""
+    """Its `label`, `probabilities` and `unknown` are smoothed over the frames before it."""
 
     time: float
     """In seconds."""
@@ -36,3 +36,5 @@ class Stretch:
     label: str
     start: float
     end: float
+    unknown: bool = False
+    """The room is unlike every class. `label` is the likeliest as the stay began."""

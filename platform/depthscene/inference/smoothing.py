@@ -22,14 +22,14 @@ class Smoother:
 
     def __init__(self) -> None:
         self._recent: deque[tuple[float, Prediction]] = deque()
-        self._label = ""
+        self._label, self._unknown = "", False
 
     def __call__(self, frame: Prediction, time: float) -> TimedPrediction:
         recent = self._recent
         while recent and not time - WINDOW_S < recent[0][0] <= recent[-1][0] <= time:
             recent.popleft()
         timed = TimedPrediction(**vars(frame), time=time, frame_label=frame.label)
-        if frame.unknown:
+        if not frame.sensors:
             return timed
         recent.append((time, frame))
         run = [t for t, _ in takewhile(lambda each: each[1].label == frame.label, reversed(recent))]
@@ -41,23 +41,30 @@ class Smoother:
         [(leader, most)] = votes.most_common(1)
         if most > LEAD * votes[self._label]:
             self._label = leader
+        agreeing = sum(each.unknown == self._unknown for _, each in recent)
+        self._unknown ^= len(recent) - agreeing > LEAD * agreeing
         shares = np.mean([list(each.probabilities.values()) for _, each in recent], axis=0)
         probabilities = dict(zip(frame.probabilities, shares.tolist(), strict=True))
-        return replace(timed, label=self._label, probabilities=probabilities)
+        return replace(timed, label=self._label, probabilities=probabilities, unknown=self._unknown)
 
 
 def stretches_of(recording: str, frames: Iterable[TimedPrediction]) -> Iterator[Stretch]:
     """Each ends where the next begins, unless the sensors were dead for long in between."""
     stay, dead_since = None, None
     for frame in frames:
-        if frame.unknown:
+        if not frame.sensors:
             dead_since = frame.time if dead_since is None else dead_since
             continue
         unbroken = dead_since is None or frame.time - dead_since < WINDOW_S
         if stay and unbroken:
             stay = replace(stay, end=frame.time)
-        if not (stay and unbroken and stay.label == frame.label):
+        if not (stay and unbroken and _is_same_room(stay, frame)):
             yield from [stay] if stay else []
-            stay = Stretch(recording, frame.label, frame.time, frame.time)
+            stay = Stretch(recording, frame.label, frame.time, frame.time, frame.unknown)
         dead_since = None
     yield from [stay] if stay else []
+
+
+def _is_same_room(stay: Stretch, frame: TimedPrediction) -> bool:
+    """In an unknown room the label wanders."""
+    return stay.unknown == frame.unknown and (stay.unknown or stay.label == frame.label)

@@ -126,10 +126,12 @@ def surface_normals(depth: Tensor, intrinsics: Tensor, radius: int, stride: int 
 
 def _window_sums_apart(terms: Terms, radius: int, stride: int, axis: int) -> list[Tensor]:
     """For ONNX, where the number of frames is open and writing into part of a tensor is slow."""
-    offsets = torch.arange(-radius, radius + 1.0).view(1, 1, -1).unsqueeze(4 - axis)
+    offsets = range(-radius, radius + 1)
+    shape = (1, 1, -1, 1) if axis == 1 else (1, 1, 1, -1)
+    taps = [torch.tensor([float(at**power) for at in offsets]).view(shape) for power in range(3)]
     strides, padding = ((stride, 1), (radius, 0)) if axis == 1 else ((1, stride), (0, radius))
     return [
-        F.conv2d(images[:, None], offsets**power, None, strides, padding).flatten(0, 1).clone()
+        F.conv2d(images[:, None], taps[power], None, strides, padding).squeeze(1).clone()
         for images, power in terms
     ]
 

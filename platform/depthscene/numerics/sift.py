@@ -107,7 +107,7 @@ def _orientation_planes(grey: Tensor, margin: int) -> Tensor:
     centres = torch.where(centres > half, centres - ORIENTATIONS, centres)
     # The distance round the circle is half - ||turn - centre| - half|; the weight is 1 less that.
     weights = (turn - centres).abs_().sub_(half).abs_().sub_(half - 1).relu_()
-    return weights.mul_(torch.hypot(dx, dy).mul_(0.5)).contiguous()
+    return weights.mul_((dx * dx).addcmul_(dy, dy).sqrt_().mul_(0.5)).contiguous()
 
 
 @lru_cache

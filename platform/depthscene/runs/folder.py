@@ -60,6 +60,12 @@ class Run:
             folders.append(home() / "runs" / text)
         return next((cls(folder) for folder in folders if (folder / RECORD).exists()), None)
 
+    @classmethod
+    def holding(cls, bundle: Location) -> "Run | None":
+        """The run whose own bundle this is."""
+        run = cls(bundle.parent)
+        return run if run.bundle == bundle and (run.folder / RECORD).exists() else None
+
     @property
     def name(self) -> str:
         return self.folder.name

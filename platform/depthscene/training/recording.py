@@ -11,15 +11,18 @@ from depthscene.contracts import World
 from depthscene.data.decoding.doubts import depth_range
 from depthscene.data.splits import TRAIN
 from depthscene.inference.bundle import Bundle
+from depthscene.inference.camera import usual_camera
 from depthscene.inference.network import Network
 from depthscene.numerics.precision import uncompiled
 from depthscene.runs.folder import Run
+from depthscene.runs.predictions import Predictions
 from depthscene.storage import Location
 from depthscene.tensor_files import write_tensors
 from depthscene.training.calibration import calibrate, temperature_of
 from depthscene.training.checkpoints import Checkpoint
 from depthscene.training.feeds import Stream, open_shard
 from depthscene.training.fit import Fit, Phase, Round, history_entry
+from depthscene.training.unknown_rooms import Distances, fit_novelty, measure_distances
 from depthscene.training.weights import check_weights
 
 WATCHED_FRAMES = 3
@@ -49,7 +52,9 @@ def train_rounds(
         rounds = fit.rounds(phase, start.done, start.state)
         start = Checkpoint()
         for finished in rounds:
-            yield finished, recorder.note(finished) if recorder else None
+            is_end = finished.last and phase == phases[-1]
+            distances = measure_distances(fit) if is_end else None
+            yield finished, recorder.note(finished, distances) if recorder else None
 
 
 class _Recorder:
@@ -63,7 +68,7 @@ class _Recorder:
         rounds = np.geomspace(1, self.experiment.method.rounds, WATCHED_ROUNDS)
         self.watched_rounds = set(rounds.round().tolist())
 
-    def note(self, finished: Round) -> Location | None:
+    def note(self, finished: Round, distances: Distances | None) -> Location | None:
         self.history.append(history_entry(finished.phase, finished.number, finished.metrics))
         self.run.write_history(self.history)
         if finished.phase == self.final_phase and finished.number in self.watched_rounds:
@@ -72,7 +77,7 @@ class _Recorder:
             calibrate(self.run, finished.predictions)
 
         if finished.last and finished.phase == self.final_phase:
-            self._save_bundle()
+            self._save_bundle(distances)
             Checkpoint(finished.phase, finished.number).save(self.run.checkpoints, keep=1)
             return self.run.bundle
         if finished.last:
@@ -99,17 +104,21 @@ class _Recorder:
         file = self.run.attention / f"round-{number:06d}.safetensors"
         write_tensors(file, attention | {"row": torch.tensor(probe.rows)})
 
-    def _save_bundle(self) -> None:
+    def _save_bundle(self, distances: Distances | None) -> None:
         learner, cpu, estimator = self.fit.learners[0], torch.device("cpu"), None
         if name := self.experiment.depth.estimator:
             from depthscene.estimator.model import DepthEstimator
 
             estimator = DepthEstimator.load(name, cpu)
         temperature, dataset = temperature_of(self.run), self.fit.dataset
-        network = Network(learner.method.encoder(pretrained=True), learner.model, temperature)
+        validation = Predictions.load(self.run.validation)
+        novelty = fit_novelty(validation, distances, self.experiment.validation.false_alarms)
+        encoder = learner.method.encoder(pretrained=True)
+        network = Network(encoder, learner.model, temperature, novelty)
         check_weights(self.run, self.experiment)
         medians = dataset.index["median_m"].take(dataset.rows(TRAIN)).drop_null().to_numpy()
         metres = depth_range(medians) if not estimator else None
-        Bundle(learner.method, dataset.classes, network, cpu, estimator, metres).save(
+        facts = metres, usual_camera(dataset)
+        Bundle(learner.method, dataset.classes, network, cpu, estimator, *facts).save(
             self.run.bundle
         )

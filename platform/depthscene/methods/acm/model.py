@@ -76,13 +76,11 @@ class AcmModel(Model):
 
     def embed(self, encoded: Batch) -> Tensor:
         """The streams' summaries side by side, each of length 1, or 0 where its sensor is dead."""
-        views = list(self.central_views(encoded))
-        parts = [
-            F.normalize(torch.stack([view[m].summary_BS for view in views]).float().mean(0))
-            * encoded[f"{m}_present"][:, None]
-            for m in self.settings.modalities
-        ]
-        return torch.cat(parts, 1)
+        return torch.cat(self._directions(encoded), 1)
+
+    def frozen_features(self, encoded: Batch) -> Tensor | None:
+        """The first stream's: on NYUv2, depth adds nothing to colour here."""
+        return self._directions(encoded)[0] if self.settings.frozen else None
 
     def attend(self, encoded: Batch) -> Batch:
         streams = next(self.central_views(encoded))
@@ -159,6 +157,14 @@ class AcmModel(Model):
             nodes, places = strongest_cells(cells, settings.graph_nodes, settings.node_score)
             streams[m] = Stream(summary, nodes, places)
         return streams
+
+    def _directions(self, encoded: Batch) -> list[Tensor]:
+        views = list(self.central_views(encoded))
+        return [
+            F.normalize(torch.stack([view[m].summary_BS for view in views]).float().mean(0))
+            * encoded[f"{m}_present"][:, None]
+            for m in self.settings.modalities
+        ]
 
     def _hidden(self, modality: Modality, stream: Stream) -> Tensor:
         inputs = self.global_input(modality, stream)

@@ -39,7 +39,8 @@ class Names(nn.Module):
 
     def likeness(self, embedding_BE: Tensor) -> Tensor:
         with torch.autocast(embedding_BE.device.type, enabled=False):  # cosines differ by little
-            return SHARPNESS * F.normalize(embedding_BE.float()) @ self.embeddings_CE.T
+            # With the names first, no export lowers their precision either.
+            return SHARPNESS * (self.embeddings_CE @ F.normalize(embedding_BE.float()).T).T
 
     def validate(self, likeness_BC: Tensor, labels_B: Tensor, world: World) -> None:
         """The names have seen no frame, so every training frame is validation data for them."""

@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Annotated
 
 from fastapi import FastAPI, File, Form, HTTPException, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -71,10 +70,6 @@ def build_app(
     async def health() -> Health:
         """Answers once the model is loaded."""
         return Health("ok", list(classifier.classes))
-
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> HTMLResponse:
-        return HTMLResponse(files(__package__).joinpath("docs.html").read_bytes())
 
     @app.exception_handler(UserError)
     async def refuse(_: Request, error: UserError) -> JSONResponse:

@@ -1,7 +1,7 @@
 """Scores a split with a bundle. The frames go the way that `predict` sends raw files."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from depthscene.runtime.stages.execution import Stage
 from depthscene.runtime.stages.fill_cache import THREADS
 from depthscene.storage import Location
 
-EVERY_SENSOR = "all"
+EVERY_SENSOR, NOVELTY = "all", "novelty"
 
 Condition = tuple[str, str]
 """A kind of poor condition, and its level."""
@@ -38,15 +38,8 @@ class SplitScorer:
     def scores(
         self, condition: Condition | None = None, *, by_sensor: bool = False
     ) -> dict[str, NDArray[np.float32]]:
-        """For the split's rows, with `EVERY_SENSOR` and, if asked, with each alone."""
-        shards, network = self.dataset.shards(self.split), None
-        if Stage("", self.workers).uses_ray(len(shards)):
-            from depthscene.runtime.resources import gpu_share
-
-            device = "cuda" if gpu_share(1) else "cpu"
-        else:
-            device, stored = local_device().type, (self.header, self.method, self.weights)
-            network = load_network(self.bundle, *stored, encodes=False)
+        """For the split's rows, with `EVERY_SENSOR` and, if asked, each alone; and `NOVELTY`."""
+        shards, (device, network) = self.dataset.shards(self.split), self._placed
         blocks = self._blocks(device, condition)
         title = "Scoring ({} {})".format(*condition) if condition else "Scoring"
         shared = [self.bundle, self.dataset.location], [blocks.folder]
@@ -54,6 +47,16 @@ class SplitScorer:
         donors = blocks.plan(self.split)[1]
         scorer = partial(_shard_scorer, self.bundle, network, blocks, donors, by_sensor)
         return _joined(stage.map_shards(scorer, self.dataset, shards))
+
+    @cached_property
+    def _placed(self) -> tuple[str, Network | None]:
+        """The kind of device and, where this process scores, the heads."""
+        if Stage("", self.workers).uses_ray(len(self.dataset.shards(self.split))):
+            from depthscene.runtime.resources import gpu_share
+
+            return "cuda" if gpu_share(1) else "cpu", None
+        stored = self.header, self.method, self.weights
+        return local_device().type, load_network(self.bundle, *stored, encodes=False)
 
     def _blocks(self, device: str, condition: Condition | None) -> Blocks:
         """In float32, as `predict` works. Runs with the same encoder share these blocks."""
@@ -86,8 +89,9 @@ def _shard_scorer(
             encoded = {k: torch.from_numpy(v).to(device) for k, v in arrays.items()}
             ways = network.model.by_one_sensor(encoded) if by_sensor else {}
             with full_precision(device):
-                ways = {EVERY_SENSOR: encoded} | ways
-                parts.append({k: network.classify(v).cpu().numpy() for k, v in ways.items()})
+                found = dict(zip((EVERY_SENSOR, NOVELTY), network.classify(encoded), strict=True))
+                found |= {sensor: network.classify(alone).scores for sensor, alone in ways.items()}
+            parts.append({name: each.cpu().numpy() for name, each in found.items()})
         return _joined(parts)
 
     return score
