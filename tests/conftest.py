@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,18 @@ def cluster():
     connect()
     yield
     ray.shutdown()
+
+
+@pytest.fixture
+def page():
+    """A tab in Chromium. `page.requested` lists the addresses that it asked for."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+        tab.requested = []
+        tab.on("request", lambda request: tab.requested.append(request.url))
+        yield tab
