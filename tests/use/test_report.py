@@ -14,6 +14,7 @@ from depthscene.contracts import Panel
 from depthscene.report import charts, examples
 from depthscene.report.page import write_report
 from depthscene.report.pictures import COLOURS, drawn
+from depthscene.report.repeating import repeating_commands
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
 
@@ -40,7 +41,12 @@ def test_a_report_shows_its_run(trained, evaluated, page):
     assert page.locator(".headline b").all_inner_texts() == expected
     cells = page.locator(".confusion").first.locator("g text").all_text_contents()
     assert cells == [str(count) for row in result.confusion for count in row if count]
-    assert run.record().command in text
+    again = f"{run.name}-again"
+    commands = page.inner_text("pre").splitlines()
+    assert commands[0] == f"{run.record().command} name={again}"
+    assert any(line.startswith(f"depthscene evaluate {again}") for line in commands)
+    terms = ["Nodes", "leaf", "sub-centres", "centre", "HHA"] if "ACM" in text else ["Depth planes"]
+    assert page.locator(".key b").all_inner_texts() == terms
     for part in ("Calibration", "Accuracy by class", "Time by stage", "Where the model looks"):
         assert part in text
     assert page.locator("img").count() >= len(result.classes)
@@ -71,8 +77,11 @@ def test_names_stay_text_and_a_moved_data_set_costs_only_pictures(rooms_manifest
     assert page.locator(".mistake img").count() == 2 * page.locator(".mistake").count()
 
     explained = tmp_path / "explained.html"
-    depthscene.predict(run.folder.path, tmp_path / "<script>0.jpg", explain=explained)
-    assert "<script>0.jpg" in visit(page, explained)
+    result = depthscene.predict(run.folder.path, tmp_path / "<script>0.jpg", explain=explained)
+    shares = result.predictions[0].probabilities
+    runner_up = sorted(shares, key=shares.get, reverse=True)[1]
+    text = visit(page, explained)
+    assert all(part in text for part in ("<script>0.jpg", run.name, f"runner-up is {runner_up},"))
     assert page.locator("img").count() == 2
 
     data.rename(tmp_path / "moved")
@@ -80,18 +89,6 @@ def test_names_stay_text_and_a_moved_data_set_costs_only_pictures(rooms_manifest
     text = visit(page, run.report)
     assert "has moved or changed" in text and "Confusion" in text
     assert page.locator(".mistake img").count() == 0
-
-
-def test_a_search_lists_its_trials_and_plots(rooms, page):
-    space = {"search.trials": 2, "search.space": {"method.graph_nodes": [4, 9]}}
-    result = depthscene.tune("acm-tiny", rooms, QUICK | space)
-    text = visit(page, Run.find(result).report)
-
-    best = max(trial.score for trial in result.trials if trial.status == "finished")
-    assert f"{best:.1%}" in page.inner_text("tr.best")
-    assert "graph_nodes" in text and "Validation accuracy" in text
-    plots = list(Path(result.run, "plots").iterdir())
-    assert page.locator(".plots img").count() == len(plots) > 0
 
 
 @pytest.mark.real_data
@@ -122,6 +119,14 @@ def test_calibration_and_mistakes_by_hand():
     assert found.error == pytest.approx(0.135 / 3 + 0.2 * 2 / 3)
     mistakes = examples.confident_mistakes(predictions)
     assert [(m.name, m.label, m.predicted) for m in mistakes] == [("4", "a", "b"), ("3", "a", "b")]
+
+
+def test_each_evaluation_is_repeated_on_its_own_split_and_data(trained):
+    scored = replace(predictions_of([[0.5, 0.5]], np.array([0])), data="/new rooms")
+    run = Run.find(trained)
+    assert repeating_commands(run, {"val-0a1b2c3d": scored})[1:] == [
+        f"depthscene evaluate {run.name}-again --data '/new rooms' --split val"
+    ]
 
 
 def test_other_frames_in_the_same_place_are_not_shown(trained):

@@ -16,11 +16,13 @@ from depthscene.frames import Frame
 from depthscene.numerics.geometry import resize_depth
 from depthscene.numerics.hha import hha
 from depthscene.outputs import png_mark
-from depthscene.report.charts import png
+from depthscene.report.charts import png, shortened
+from depthscene.report.pictures import HHA_KEY
 
 KIND = "contact sheet"
 MOST_FRAMES = 24
 LONGEST_SIDE = 320
+LONGEST_NAME = 32
 
 
 def contact_sheet(dataset: Dataset) -> bytes:
@@ -30,7 +32,7 @@ def contact_sheet(dataset: Dataset) -> bytes:
     panels = 1 if dataset.depth == "none" else 3
     across = 6 // panels
     down = math.ceil(len(rows) / across)
-    figure = Figure(figsize=(15, 2.1 * down + 0.8), layout="constrained")
+    figure = Figure(figsize=(15, 2.3 * down + 1.1), layout="constrained")
     grid = figure.subplots(down, across * panels, squeeze=False)
     for axes in grid.flat:
         axes.set_axis_off()
@@ -40,10 +42,11 @@ def contact_sheet(dataset: Dataset) -> bytes:
     colours = ScalarMappable(Normalize(0, farthest), colormaps["turbo"].with_extremes(bad="black"))
     for row, frame, cells in zip(rows, frames, grid.reshape(-1, panels), strict=False):
         entry = dataset.index.slice(row, 1).to_pylist()[0]
-        pictures = [(f"{dataset.classes[entry['label']]} ({entry['split']})", frame.rgb)]
+        name = shortened(entry["name"], LONGEST_NAME)
+        pictures = [(f"{dataset.classes[entry['label']]} ({entry['split']})\n{name}", frame.rgb)]
         if frame.depth is not None:
             coloured = colours.to_rgba(np.ma.masked_equal(frame.depth, 0), bytes=True)
-            pictures.append((entry["name"][-36:], coloured))
+            pictures.append(("depth", coloured))
             camera = torch.tensor([frame.depth_intrinsics])
             encoded = hha(torch.from_numpy(frame.depth)[None], camera)
             pictures.append(("HHA", encoded[0].permute(1, 2, 0).numpy()))
@@ -51,9 +54,9 @@ def contact_sheet(dataset: Dataset) -> bytes:
             axes.imshow(picture)
             axes.set_title(title, fontsize=9, parse_math=False)
     if depths:
-        figure.colorbar(
-            colours, ax=grid, location="bottom", label="Depth (m)", aspect=90, fraction=0.02
-        )
+        key = f"Depth in metres. Holes are black.\nHHA encodes the depth for a network: {HHA_KEY}."
+        figure.colorbar(colours, ax=grid, location="bottom", label=key, aspect=90, fraction=0.02)
+    figure.suptitle(f"Sample frames of {dataset.location.name}", parse_math=False)
     return png(figure, dpi=100, bbox_inches="tight", metadata=png_mark(KIND))
 
 

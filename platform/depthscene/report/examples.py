@@ -88,6 +88,8 @@ def _over_training(
         return []
     rounds = [int(file.name.removeprefix("round-").partition(".")[0]) for file in files]
     saved = [load(file.read_bytes()) for file in files]
+    if all(torch.equal(each[name], first) for each in saved for name, first in saved[0].items()):
+        return []  # as on a frozen backbone
     # A run resumed on another number of workers may have watched other frames before.
     rows = sorted(set.intersection(*(set(each["row"].tolist()) for each in saved)))
     strips = []

@@ -1,5 +1,6 @@
 """A run's report: one HTML file that needs nothing else, and runs no script."""
 
+import shlex
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from depthscene.config import flatten
 from depthscene.contracts import Panel
 from depthscene.report import charts, examples
-from depthscene.report.pictures import COLOURS, data_address, drawn
+from depthscene.report.effects import FEWEST_TRIALS
+from depthscene.report.pictures import COLOURS, HHA_KEY, drawn
+from depthscene.report.repeating import repeating_commands
+from depthscene.report.search_findings import findings_of
+from depthscene.report.search_plots import search_plots
 from depthscene.results import UNVALIDATED, Evaluation, UnderCondition
 from depthscene.runs.conditions import read_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
 from depthscene.runs.trials import best_trial, read_trials
+from depthscene.search.space import Space
 from depthscene.storage import Location
 
 if TYPE_CHECKING:
@@ -31,8 +37,10 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["percent"] = "{:.1%}".format
+_templates.filters["quoted"] = shlex.quote
 _templates.filters["brief"] = lambda value: f"{value:.4g}" if isinstance(value, float) else value
-_templates.globals |= {"colours": COLOURS, "unvalidated": UNVALIDATED}
+_templates.globals |= {"colours": COLOURS, "unvalidated": UNVALIDATED, "hha_key": HHA_KEY}
+_templates.globals |= {"fewest_trials": FEWEST_TRIALS}
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,8 @@ def write_report(run: Run) -> None:
     validation = Predictions.load(run.validation) if record.settings["data"] else None
     if best and not any(entry["phase"] == "validation" for entry in history):
         history = best.history + history
-    scored = _all_scored(run, validation)
+    evaluations = {name: Predictions.load(file) for name, file in run.evaluation_files().items()}
+    search = best and findings_of(run.experiment(), trials, best)
     _write(
         run.report,
         "report.html",
@@ -61,36 +70,39 @@ def write_report(run: Run) -> None:
         record=record,
         started=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(record.started)),
         settings=flatten(record.settings),
-        scored=scored,
+        scored=_all_scored(run, validation, evaluations),
+        commands=repeating_commands(run, evaluations),
         curves=charts.curves(history),
         last_figures={entry["phase"]: entry["metrics"] for entry in history},
         explanations=validation and examples.explanations(run, validation),
-        trials=sorted(trials, key=lambda t: (t.status != "finished", -(t.score or 0), t.number)),
-        best=best,
-        plots={
-            file.name: data_address("png", file.read_bytes())
-            for file in _files(run.folder / "plots", ".png")
-        },
+        search=search,
+        plots=search and search_plots(run, Space.of(run.experiment()), search),
     )
 
 
 def write_explanations(
-    file: Location, predictions: "Sequence[Prediction]", panels: Iterable[list[Panel]]
+    file: Location,
+    bundle: Location,
+    predictions: "Sequence[Prediction]",
+    panels: Iterable[list[Panel]],
 ) -> None:
     pictures = [list(map(drawn, each)) for each in panels]
-    frames = zip(predictions, pictures, strict=True)
-    _write(file, "explanations.html", title=EXPLANATIONS, frames=frames)
+    frames = list(zip(predictions, pictures, strict=True))
+    run = Run.find(str(bundle.parent))
+    model = run.name if run and run.bundle == bundle else bundle.name
+    _write(file, "explanations.html", title=EXPLANATIONS, model=model, frames=frames)
 
 
 def is_explanation(page: bytes) -> bool:
     return f"<title>{EXPLANATIONS} · depthscene</title>".encode() in page
 
 
-def _all_scored(run: Run, validation: Predictions | None) -> list[_Scored]:
+def _all_scored(
+    run: Run, validation: Predictions | None, evaluations: dict[str, Predictions]
+) -> list[_Scored]:
     """The run's own test split leads, where it has been scored."""
     scored = [_scored("Validation", validation, [])] if validation else []
-    for name, file in run.evaluation_files().items():
-        predictions = Predictions.load(file)
+    for name, predictions in evaluations.items():
         split, _, other_data = name.partition("-")
         source = f" of {Location(predictions.data).name}" if other_data else ""
         title = split.capitalize().replace("Val", "The val split") + source
@@ -109,10 +121,6 @@ def _scored(
         examples.confident_mistakes(predictions),
         list(map(charts.condition_chart, conditions)),
     )
-
-
-def _files(folder: Location, suffix: str) -> list[Location]:
-    return [f for f in folder.children() if f.name.endswith(suffix) and f.name[0] != "."]
 
 
 def _write(file: Location, template: str, **content: Any) -> None:

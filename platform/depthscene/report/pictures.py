@@ -13,6 +13,11 @@ from depthscene.contracts import Panel
 
 LONGER_SIDE = 320
 LARGEST_MARK = 9
+KEY_HEIGHT = 36
+HHA_KEY = (
+    "red is horizontal disparity (nearness), green is height above the floor, "
+    "and blue is the surface's angle with gravity"
+)
 COLOURS = ("#e5383b", "#ffb000", "#1ca9e6", "#7b4fd6", "#19a974", "#f06fb8", "#8c5a2b", "#f4f4f4")
 
 
@@ -43,16 +48,33 @@ def colour_picture(rgb: NDArray[np.uint8]) -> str:
 
 
 def depth_picture(depth: NDArray[np.float32]) -> str:
-    """Bright is near, dark is far and black is a hole."""
+    """Bright is near, dark is far and black is a hole. A key along the bottom gives the metres."""
     small = _fitted(depth, cv2.INTER_NEAREST)
     near, far = np.percentile(small[small > 0], (1, 99)) if small.any() else (0, 1)
     nearness = ((far - small) / max(far - near, 1e-6)).clip(0, 1)
-    coloured = cv2.applyColorMap((255 * nearness).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
-    return _jpeg(coloured[..., ::-1] * (small > 0)[..., None])
+    picture = _viridis(nearness) * (small > 0)[..., None]
+    if small.any():
+        picture = np.vstack([picture, _depth_key(near, far, small.shape[1])])
+    return _jpeg(picture)
 
 
 def data_address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _viridis(shares: NDArray) -> NDArray[np.uint8]:
+    return cv2.applyColorMap((255 * shares).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[..., ::-1]
+
+
+def _depth_key(near: float, far: float, width: int) -> NDArray[np.uint8]:
+    key = _viridis(np.tile(np.linspace(1, 0, width), (KEY_HEIGHT, 1))).copy()
+    key[:3] = 255
+    for metres, side, ink in ((near, 0, (0, 0, 0)), (far, 1, (255, 255, 255))):
+        text, font = f"{metres:.1f} m", cv2.FONT_HERSHEY_SIMPLEX
+        (length, _), _ = cv2.getTextSize(text, font, 0.9, 2)
+        corner = (6 + side * (width - 12 - length), KEY_HEIGHT - 7)
+        cv2.putText(key, text, corner, font, 0.9, ink, 2, cv2.LINE_AA)
+    return key
 
 
 def _fitted(image: NDArray, interpolation: int | None = None) -> NDArray:

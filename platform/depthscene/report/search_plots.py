@@ -1,97 +1,120 @@
-"""Plots of a search: its history, the importance of each setting, and score against each."""
+"""Plots of a search: each trial's curve, and the score against each setting."""
 
 import math
-from itertools import accumulate
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from depthscene.config.search import Dimension, Range
-from depthscene.report.charts import BLUE, GREY, ORANGE, png
+from depthscene.report.charts import BLUE, DPI, GREY, ORANGE, WIDTH, png, shortened
+from depthscene.report.pictures import data_address
+from depthscene.report.search_findings import Findings
 from depthscene.runs.folder import Run
-from depthscene.runs.trials import Trial
 from depthscene.search.space import Space
 
-COLUMNS = 3
 SCORE = "validation mean-class accuracy"
+CURVES = "curves"
+LONGEST_LABEL = 20
 
 
-def write_plots(run: Run, trials: list[Trial], importances: dict[str, float]) -> None:
-    """As history.png, settings.png and, once there are scores to explain, importance.png."""
-    scored = [trial for trial in trials if trial.score is not None]
-    best = run.record().best_trial
-    figures = {
-        "history": _history(scored, best),
-        "settings": _against_settings(scored, best, Space.of(run.experiment())),
-    }
-    if importances:
-        figures["importance"] = _importance(importances)
-    for name, figure in figures.items():
-        (run.folder / "plots" / f"{name}.png").write_bytes(png(figure))
+def search_plots(run: Run, space: Space, findings: Findings) -> dict[str, str]:
+    """By CURVES or a setting's path. They are drawn once, and kept in plots/ for MLflow too."""
+
+    def kept(name: str, draw: Callable[[], Figure]) -> str:
+        if not (file := run.folder / "plots" / f"{name}.png").exists():
+            file.write_bytes(png(draw(), DPI))
+        return data_address("png", file.read_bytes())
+
+    plots = {}
+    if any(len(trial.history) > 1 for trial in findings.trials):  # one round makes no curve
+        plots[CURVES] = kept(CURVES, partial(_curves, findings))
+    for place, (path, dimension) in enumerate(space.dimensions.items(), 1):
+        plots[path] = kept(f"setting-{place}", partial(_against, path, dimension, findings))
+    return plots
 
 
-def _history(trials: list[Trial], best: int | None) -> Figure:
-    figure = Figure((7, 3.4), layout="constrained")
-    axes = figure.subplots()
-    finished = [trial for trial in trials if trial.status == "finished"]
-    leaders = list(accumulate((trial.score or 0 for trial in finished), max))
-    numbers = [trial.number for trial in finished] + [trials[-1].number]
-    axes.step(numbers, [*leaders, leaders[-1]], where="post", color=BLUE, label="best so far")
-    _scatter(axes, trials, [trial.number for trial in trials], best)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="trial", ylabel=SCORE)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+def _curves(findings: Findings) -> Figure:
+    figure, (axes,) = _panels(1, 0.5)
+    others = [trial for trial in findings.trials if trial is not findings.best]
+    kinds = [
+        ("pruned", GREY, "x", [trial for trial in others if trial.status == "pruned"]),
+        ("finished", BLUE, "o", [trial for trial in others if trial.status == "finished"]),
+        ("the winner", ORANGE, "*", [findings.best]),
+    ]
+    for label, colour, marker, trials in kinds:
+        if lines := [list(enumerate(trial.curve, 1)) for trial in trials]:
+            axes.add_collection(LineCollection(lines, colors=colour, linewidths=1.2))
+            _mark(axes, [line[-1] for line in lines], colour, marker, label)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.set_title("Each trial as it trained", size="medium")
+    axes.set_xlabel("round")
+    _legend(figure, axes)
     return figure
 
 
-def _importance(importances: dict[str, float]) -> Figure:
-    figure = Figure((7, 1 + 0.35 * len(importances)), layout="constrained")
-    axes = figure.subplots()
-    axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=BLUE)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_xlabel("importance among the finished trials")
+def _against(path: str, dimension: Dimension, findings: Findings) -> Figure:
+    """A panel for each stage, so that a pruned trial's score never stands beside a final one."""
+    slanted = isinstance(dimension, list) and len("".join(map(str, dimension))) > LONGEST_LABEL
+    figure, panels = _panels(len(findings.stages), 1.3 if slanted else 0.5)
+    place = _lay_out(panels[-1], dimension, slanted)
+    for axes, stage in zip(panels, findings.stages, strict=True):
+        points = {trial.number: (place(trial.settings[path]), y) for trial, y in stage.scores}
+        winner = points.pop(findings.best.number)
+        _mark(axes, list(points.values()), BLUE, "o", "a trial")
+        _mark(axes, [winner], ORANGE, "*", "the winner")
+        axes.set_title(stage.title, size="medium")
+    panels[-1].set_xlabel(path, parse_math=False)
+    _legend(figure, panels[-1])
     return figure
 
 
-def _against_settings(trials: list[Trial], best: int | None, space: Space) -> Figure:
-    count = len(space.dimensions)
-    columns, rows = min(count, COLUMNS), math.ceil(count / COLUMNS)
-    figure = Figure((max(7, 3.2 * columns), 0.4 + 2.8 * rows), layout="constrained")
-    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
-    for axes, (path, dimension) in zip(panels, space.dimensions.items(), strict=False):
-        values = [trial.settings[path] for trial in trials]
-        _scatter(axes, trials, _lay_out(axes, dimension, values), best)
-        axes.set_xlabel(path)
-    for unused in panels[count:]:
-        unused.remove()
-    figure.supylabel(SCORE, fontsize="medium")
-    return figure
+def _panels(count: int, below: float) -> tuple[Figure, list[Axes]]:
+    """Margins are fixed, in inches, since an automatic layout would draw everything twice."""
+    figure = Figure((WIDTH, height := 2.4 + 0.7 * count + below))
+    spacing = {"left": 0.21, "right": 0.95, "bottom": below / height, "top": 1 - 0.6 / height}
+    spacing["hspace"] = 0.3
+    panels = figure.subplots(count, sharex=True, squeeze=False, gridspec_kw=spacing)[:, 0]
+    for axes in panels:
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(
+            lambda share, _: f"{100 * share:.4g}%" if 0 <= share <= 1 else ""
+        )
+        axes.grid(axis="y", alpha=0.3)
+        axes.margins(0.08, 0.12)
+    figure.supylabel(SCORE, x=0.005, fontsize="medium")
+    return figure, list(panels)
 
 
-def _lay_out(axes: Axes, dimension: Dimension, values: list[Any]) -> list[float]:
-    """Where on the x axis each value lies. Choices are evenly spaced."""
+def _legend(figure: Figure, axes: Axes) -> None:
+    style: dict[str, Any] = {"handletextpad": 0.1, "columnspacing": 1, "fontsize": "small"}
+    marks, labels = axes.get_legend_handles_labels()
+    figure.legend(marks, labels, loc="upper right", ncols=3, frameon=False, **style)
+
+
+def _lay_out(axes: Axes, dimension: Dimension, slanted: bool) -> Callable[[Any], float]:
+    """Gives a value's place on the x axis. Choices are evenly spaced."""
     if isinstance(dimension, Range):
         if dimension.log:
             axes.set_xscale("log")
             ticks = [dimension.low, math.sqrt(dimension.low * dimension.high), dimension.high]
             axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-            axes.xaxis.set_minor_formatter(NullFormatter())
-            axes.set_xlim(dimension.low / 1.1, dimension.high * 1.1)
-        return values
-    labels = [str(choice)[-24:] for choice in dimension]
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(labels)) > 30 else {}
+            axes.xaxis.set_minor_locator(NullLocator())
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=isinstance(dimension.low, int)))
+        axes.update_datalim([(dimension.low, 0), (dimension.high, 0)], updatey=False)
+        return float
+    labels = [shortened(str(choice), LONGEST_LABEL) for choice in dimension]
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "size": "small"} if slanted else {}
     axes.set_xticks(range(len(labels)), labels, parse_math=False, **slant)
-    return [dimension.index(value) for value in values]
+    axes.set_xlim(-0.4, len(labels) - 0.6)
+    return dimension.index
 
 
-def _scatter(axes: Axes, trials: list[Trial], places: list[Any], best: int | None) -> None:
-    kinds = ["best" if trial.number == best else trial.status for trial in trials]
-    styles = (("pruned", GREY, "x", 30), ("finished", BLUE, "o", 30), ("best", ORANGE, "*", 160))
-    for kind, colour, marker, size in styles:
-        if chosen := [index for index, each in enumerate(kinds) if each == kind]:
-            x, y = [places[i] for i in chosen], [trials[i].score or 0 for i in chosen]
-            axes.scatter(x, y, size, color=colour, marker=marker, label=kind, zorder=3)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y", alpha=0.3)
+def _mark(axes: Axes, points: list[Any], colour: str, marker: str, label: str) -> None:
+    x, y = [x for x, _ in points], [y for _, y in points]
+    axes.scatter(x, y, 130 if marker == "*" else 22, colour, marker=marker, label=label, zorder=3)

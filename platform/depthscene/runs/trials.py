@@ -9,6 +9,8 @@ from depthscene.storage import Location, read_versioned
 
 FORMAT_VERSION = 1
 OBJECTIVE = "mean_class_accuracy"
+FIRST_RUNG_PERCENT, REDUCTION = 25, 3
+"""Before a quarter of its rounds a schedule is still warming up, and scores say little."""
 
 Status = Literal["running", "finished", "pruned", "failed"]
 
@@ -26,6 +28,11 @@ class Trial:
     error: str | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     """As `Run.history`."""
+
+    @property
+    def curve(self) -> list[float]:
+        """The score after each round."""
+        return [entry["metrics"][OBJECTIVE] for entry in self.history]
 
     def save(self, run: Run) -> None:
         trial_file(run, self.number).write_json({"format_version": FORMAT_VERSION} | asdict(self))

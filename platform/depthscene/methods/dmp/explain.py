@@ -22,7 +22,7 @@ def depth_panels(frame: Frame, prepared: Batch, attention: Batch) -> list[Panel]
         picture = Panel("One plane: classified by appearance alone", frame.rgb)
     else:
         nearest = np.abs(depths[:, None] - planes).argmin(1)
-        legend = [f"depth {plane:.3g}" for plane in planes]
+        legend = [f"{plane:.3g} m" for plane in planes]
         picture = Panel(
             "Each patch's nearest depth plane", frame.rgb, places[:, :2], nearest, legend
         )
@@ -32,4 +32,4 @@ def depth_panels(frame: Frame, prepared: Batch, attention: Batch) -> list[Panel]
     counts, edges = np.histogram(depths, HISTOGRAM_BARS, (0, farthest))
     middles = (edges[1:] + edges[:-1]) / 2
     bars = {f"{at:.3g}": float(n / len(depths)) for at, n in zip(middles, counts, strict=True)}
-    return [picture, Panel("Share of patches at each depth", bars=bars)]
+    return [picture, Panel("Share of patches by depth (m)", bars=bars)]
