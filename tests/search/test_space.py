@@ -111,7 +111,6 @@ def test_tpe_starts_from_the_recipe_and_closes_in_on_a_peak(rooms, tmp_path):
     points = [try_next(searcher, lambda point: 1 - miss(point) / 6) for _ in range(40)]
     assert points[0] == {"method.learning_rate": 0.005, "method.flip": True}
     assert np.median(list(map(miss, points[20:]))) < 0.8  # random draws miss by 2
-    assert next(iter(searcher.importances())) == "method.learning_rate"
 
 
 @pytest.mark.parametrize(

@@ -120,5 +120,5 @@ def test_the_table_and_plots_show_the_trials(searched, capsys):
     print_tuning(searched)
     output = capsys.readouterr().out
     assert all(word in output for word in ("failed", "pruned", "best", "best.yaml"))
-    for name in ("history", "settings"):
+    for name in ("curves", "setting-1"):
         assert np.asarray(Image.open(Path(searched.run, "plots", f"{name}.png"))).std() > 5

@@ -9,14 +9,10 @@ from depthscene.cli.training import print_training
 
 def print_tuning(result: Tuning) -> None:
     paths = list(result.trials[0].settings)
-    names = [path.rpartition(".")[2] for path in paths]
     print_table(
         [
             "trial",
-            *(
-                name if names.count(name) == 1 else path
-                for name, path in zip(names, paths, strict=True)
-            ),
+            *(path.removeprefix("method.") for path in paths),
             "status",
             "score",
         ],

@@ -45,11 +45,6 @@ def complete_search(run: Run, dataset: Dataset) -> None:
     # On one machine, one more fit does not repay Ray Train's start.
     workers = base.scaling.workers
     complete_training(run, dataset, here=workers in (None, 1) and is_one_machine())
-    with run.timing("report"):
-        from depthscene.report.search_plots import write_plots
-
-        ended = TrialLog(run, None, lambda done, note="": None)
-        write_plots(run, ended.trials, RecordedSearch(base, ended).importances())
 
 
 def trial_shares(

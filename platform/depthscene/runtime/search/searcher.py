@@ -18,13 +18,11 @@ from ray.tune.search.optuna import OptunaSearch
 
 from depthscene.config import Experiment, flatten, with_settings
 from depthscene.config.search import Dimension
-from depthscene.runs.trials import OBJECTIVE, Trial
+from depthscene.runs.trials import FIRST_RUNG_PERCENT, OBJECTIVE, REDUCTION, Trial
 from depthscene.search.space import Point, Space
 from depthscene.search.trial_fit import NUMBER, PROGRESS, Report
 from depthscene.search.trial_log import TrialLog
 
-FIRST_RUNG_PERCENT, REDUCTION = 25, 3
-"""Before a quarter of its rounds a schedule is still warming up, and scores say little."""
 LOST = "Its process was lost on every try."
 
 
@@ -50,10 +48,9 @@ class RecordedSearch(OptunaSearch):
         self.study = optuna.load_study(**shared)  # type: ignore[arg-type]
         for trial in log.trials:
             if trial.score is not None:
-                curve = [entry["metrics"][OBJECTIVE] for entry in trial.history]
                 pruned, point = trial.status == "pruned", self._parameters(trial.settings)
                 self.add_evaluated_point(
-                    point, trial.score, pruned=pruned, intermediate_values=curve
+                    point, trial.score, pruned=pruned, intermediate_values=trial.curve
                 )
 
     @property
@@ -82,13 +79,6 @@ class RecordedSearch(OptunaSearch):
             self.log.end(trial, report)
         final = report if trial.status == "finished" else None
         super().on_trial_complete(trial_id, final, error=trial.score is None)
-
-    def importances(self) -> dict[str, float]:
-        """Each setting's share in what sets the best finished trials apart. Empty if too few."""
-        if len({trial.value for trial in self.study.get_trials(states=[TrialState.COMPLETE])}) < 2:
-            return {}
-        with warnings.catch_warnings(action="ignore"):
-            return dict(optuna.importance.get_param_importances(self.study))
 
     def save(self, checkpoint_path: str) -> None:
         """The trial files are the record."""
