@@ -135,7 +135,7 @@ def predict(
         classifier = load(str(folder), device=device)
         used = (classifier.examine(frame, None, True).frame for frame in frames)
         panels = (classifier.bundle.explain(frame)[0] for frame in used)
-        write_explanations(Location.of(explain), result.predictions, panels)
+        write_explanations(Location.of(explain), folder, result.predictions, panels)
     return result
 
 
