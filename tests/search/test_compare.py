@@ -79,6 +79,7 @@ def test_pairing_shows_a_gain_that_separate_intervals_hide(hits, tmp_path, capsy
     assert difference.mean_class_accuracy == pytest.approx(12 / 180 / 3)
     assert difference.overall_accuracy == pytest.approx(12 / ROOMS)
     assert difference.overall_interval[0] > 0
+    assert [low > 0 for low, _ in difference.per_class_intervals.values()] == [True, False, False]
     assert result.runs[0].overall_interval[1] > result.runs[1].overall_interval[0]
     assert (tmp_path / "gain.png").read_bytes().startswith(b"\x89PNG")
 

@@ -9,6 +9,7 @@ import numpy as np
 from depthscene.config import flatten
 from depthscene.numerics.intervals import FEWEST_GROUPS, intervals_of_mean
 from depthscene.results import Interval
+from depthscene.runs.class_intervals import class_intervals
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
 
@@ -38,6 +39,7 @@ class Difference:
     overall_accuracy: float
     overall_interval: Interval | None
     per_class: dict[str, float]
+    per_class_intervals: dict[str, Interval]
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ def _difference(name: str, first: Predictions, other: Predictions, same_data: bo
         after.overall_accuracy - before.overall_accuracy,
         intervals.overall if intervals else None,
         {c: after.per_class[c] - a for c, a in before.per_class.items() if c in after.per_class},
+        class_intervals(gain, first) if len(shared) else {},
     )
 
 
