@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import socket
 from urllib.parse import urlsplit
 from urllib.request import urlopen
@@ -10,7 +12,8 @@ import depthscene
 from depthscene.errors import UserError
 
 
-def test_the_ui_serves_the_store_on_loopback_and_stops(searched):
+def test_the_ui_opens_on_the_scores_on_loopback_and_stops(searched, request, told):
+    told.set_level("INFO", "depthscene")
     before = set(psutil.Process().children(recursive=True))
     with depthscene.ui(port=0) as server:
         started = [
@@ -23,8 +26,13 @@ def test_the_ui_serves_the_store_on_loopback_and_stops(searched):
         site, run_id = f"http://{urlsplit(server.url).netloc}", searched.mlflow_run_id
         run = json.load(urlopen(f"{site}/api/2.0/mlflow/runs/get?run_id={run_id}"))["run"]
         assert run["info"]["status"] == "FINISHED"
-        plot = urlopen(f"{site}/get-artifact?path=plots/history.png&run_uuid={run_id}").read()
+        plot = urlopen(f"{site}/get-artifact?path=plots/curves.png&run_uuid={run_id}").read()
         assert plot.startswith(b"\x89PNG")
+        if shutil.which("chromium"):
+            (page := request.getfixturevalue("page")).goto(server.url)
+            cells = page.locator("[role=gridcell][col-id*='validation.mean_class_accuracy']")
+            cells.filter(has_text=re.compile(r"\d")).first.wait_for(timeout=120_000)
+    assert 'press "Model training"' in told.text
     alive = psutil.wait_procs(started, timeout=20)[1]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 

@@ -1,6 +1,10 @@
 """Open MLflow's UI."""
 
+import logging
+
 from depthscene.api.serving import Server
+
+log = logging.getLogger(__name__)
 
 
 def ui(*, port: int = 5000) -> Server:
@@ -20,4 +24,8 @@ def ui(*, port: int = 5000) -> Server:
 
     for folder in (home() / "runs").children():
         catch_up(Run(folder))
-    return Server(*start_ui(store := Store.configured(), port), not store.is_server)
+    server = Server(*start_ui(store := Store.configured(), port), not store.is_server)
+    scores = 'open "Views" and choose "Scores"' if server.is_ours else 'tick them under "Columns"'
+    log.info('If MLflow hides the runs, press "Model training" at its top left.')
+    log.info("If it hides their scores, %s.", scores)
+    return server

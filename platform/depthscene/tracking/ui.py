@@ -14,6 +14,7 @@ import psutil
 
 from depthscene.errors import RunError, UserError
 from depthscene.ports import free_port
+from depthscene.tracking.scores_view import runs_page
 from depthscene.tracking.store import Store
 
 LOOPBACK = "127.0.0.1"
@@ -31,7 +32,8 @@ def start_ui(store: Store, port: int) -> tuple[str, Callable[[], None]]:
         return str(store), lambda: None
     port = free_port(LOOPBACK, port)
     try:
-        experiment_id = store.experiment_id(store.client())
+        client = store.client()
+        page = runs_page(client, store.experiment_id(client))
     except Exception as error:  # each database driver raises its own kinds
         cause = store.without_secrets(str(error))
         raise UserError(f"Could not open MLflow's store at {store}: {cause}") from None
@@ -58,7 +60,6 @@ def start_ui(store: Store, port: int) -> tuple[str, Callable[[], None]]:
                 last_words = store.without_secrets(output.read())[-1000:]
                 raise RunError(f"MLflow's server did not start:\n{last_words}")
             time.sleep(0.2)
-    page = f"experiments/{experiment_id}/runs?workflowType=machine_learning"
     return f"http://{LOOPBACK}:{port}/#/{page}", lambda: _stop(server)
 
 
