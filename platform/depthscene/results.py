@@ -1,5 +1,6 @@
 """Results that several verbs return."""
 
+import statistics
 from dataclasses import dataclass, field
 
 Interval = tuple[float, float]
@@ -18,6 +19,29 @@ class UnderCondition:
     mean_class_accuracy: float
     by_sensor: dict[str, float]
     """The same model's mean-class accuracy from `rgb` alone and from `depth` alone."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float
+    sd: float
+    """The sample standard deviation."""
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Spread":
+        return cls(statistics.fmean(values), statistics.stdev(values), values)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.1%} ± {100 * self.sd:.1f}"
+
+
+@dataclass(frozen=True)
+class OverSeeds:
+    seeds: list[int]
+    mean_class_accuracy: Spread
+    overall_accuracy: Spread
+    per_class: dict[str, Spread]
 
 
 @dataclass(frozen=True)
@@ -41,6 +65,16 @@ class Evaluation:
     notices: list[str]
     conditions: list[UnderCondition] = field(default_factory=list)
     """Scores in poor conditions, where `evaluate` was asked for them."""
+    over_seeds: OverSeeds | None = None
+    """For a run of repeats. The other fields describe its saved model, the first seed's."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    seed: int
+    run: str
+    """This seed's folder, which any verb takes. The first seed's is that of the whole run."""
+    validation: Evaluation | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +87,8 @@ class Training:
     """None only for a model that was made from the classes' names, with no data."""
     seconds: dict[str, float]
     """Wall time by stage."""
+    repeats: list[Repeat] = field(default_factory=list, kw_only=True)
+    """One for each seed that was trained."""
 
     def __fspath__(self) -> str:
         """A result can stand for its run: `evaluate(train(...))`."""

@@ -8,8 +8,6 @@ from depthscene.errors import UserError
 if TYPE_CHECKING:
     from depthscene.runs.comparison import Comparison
 
-VALIDATION = "validation"
-
 
 def compare(
     *runs: str | os.PathLike[str],
@@ -36,6 +34,7 @@ def compare(
     from depthscene.data.splits import SPLIT_NAMES
     from depthscene.runs.comparison import compare_runs
     from depthscene.runs.predictions import Predictions
+    from depthscene.runs.repeats import VALIDATION, finished_by_seed, scores_file
     from depthscene.storage import Location
     from depthscene.tracking import catch_up
 
@@ -59,11 +58,14 @@ def compare(
                 f"{run.name} has no results yet: its status is {run.status()}. "
                 f"If it has stopped, continue it with: depthscene resume {run.folder}"
             )
-        if split != VALIDATION and split not in run.evaluation_files():
+        seeds = finished_by_seed(run).values()
+        if split != VALIDATION and not all(scores_file(each, split) for each in seeds):
             alone = run.record().settings["scaling"]["workers"] == 0
             evaluate(str(run.folder), split=split, workers=0 if alone else None)
-        file = run.validation if split == VALIDATION else run.evaluation_files()[split]
-        scored.append(Predictions.load(file))
+        files = (
+            e.validation if split == VALIDATION else e.evaluation_files()[split] for e in seeds
+        )
+        scored.append(list(map(Predictions.load, files)))
     comparison = compare_runs(opened, scored, split)
     if plot:
         Location.of(plot).write_bytes(per_class_differences(comparison))

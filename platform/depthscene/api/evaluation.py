@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from depthscene.results import Evaluation
 
@@ -20,6 +21,7 @@ def evaluate(
     """Score a trained model on labelled frames.
 
     The predictions are kept with the run. In other data, frames that it trained on are left out.
+    Every seed of a run of repeats is scored.
 
     Parameters
     ----------
@@ -38,10 +40,11 @@ def evaluate(
     from depthscene.data.conditions import parse_conditions
     from depthscene.data.dataset import Dataset
     from depthscene.errors import UserError
+    from depthscene.runs.repeats import finished_by_seed, over_seeds
     from depthscene.tracking import mirrored_from_aside
 
     opened, conditions = open_run(run), parse_conditions(under)
-    record = opened.record()
+    record, runs = opened.record(), finished_by_seed(opened)
     if not (data or record.settings["data"]):
         raise UserError(f"{opened.name} was made with no data. Name a data set with --data.")
     dataset = Dataset.open(data or record.settings["data"])
@@ -55,8 +58,12 @@ def evaluate(
         from depthscene.report.page import write_report
         from depthscene.runtime.evaluate import evaluate_split
 
-        evaluation = evaluate_split(opened, dataset, split, workers, conditions)
+        results = [
+            evaluate_split(each, dataset, split, workers, conditions if each == opened else ())
+            for each in runs.values()
+        ]
         write_report(opened)
+    evaluation = replace(results[0], over_seeds=over_seeds(list(runs), results))
     for notice in evaluation.notices:
         log.warning(notice)
     return evaluation

@@ -7,13 +7,14 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from depthscene.errors import RunError, UserError, suggestion
-from depthscene.results import UNVALIDATED, Training
+from depthscene.results import UNVALIDATED, Repeat, Training
 from depthscene.runs.folder import Run
 from depthscene.runs.lock import sole_driver
 from depthscene.runs.record import Kind
@@ -119,10 +120,15 @@ def _terminating_as_interrupt() -> Iterator[None]:
 
 def training_result(run: Run) -> Training:
     from depthscene.runs.predictions import Predictions
+    from depthscene.runs.repeats import VALIDATION, finished_by_seed, stored_over_seeds
     from depthscene.tracking import run_id
 
-    record = run.record()
-    validation = Predictions.load(run.validation).evaluation() if record.settings["data"] else None
+    record, repeats = run.record(), []
+    for seed, each in finished_by_seed(run).items():
+        scored = Predictions.load(each.validation).evaluation() if record.settings["data"] else None
+        repeats.append(Repeat(seed, str(each.folder), scored))
+    if validation := repeats[0].validation:
+        validation = replace(validation, over_seeds=stored_over_seeds(run, VALIDATION))
     for notice in validation.notices if validation else [UNVALIDATED]:
         log.warning(notice)
-    return Training(str(run.folder), run_id(run), validation, record.seconds)
+    return Training(str(run.folder), run_id(run), validation, record.seconds, repeats=repeats)

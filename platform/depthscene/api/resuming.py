@@ -23,16 +23,18 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     from depthscene.data.dataset import Dataset
     from depthscene.runs.lock import sole_driver
     from depthscene.runs.record import PLACEMENT
+    from depthscene.runs.repeats import is_whole, parent_of
     from depthscene.runtime.train import checked, complete_training
     from depthscene.tracking import catch_up
     from depthscene.training.from_names import bundle_from_names
     from depthscene.training.weights import check_weights
 
     opened = open_run(run)
+    opened = parent_of(opened) or opened
     record = opened.record()
     experiment = _placed_anew(opened, settings or {})
     is_search = record.kind == "search"
-    if record.status == "finished":
+    if record.status == "finished" and is_whole(opened):
         catch_up(opened)
         return tuning_result(opened) if is_search else training_result(opened)
 

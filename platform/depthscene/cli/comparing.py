@@ -12,14 +12,17 @@ if TYPE_CHECKING:
 def print_comparison(result: "Comparison") -> None:
     tags = [f"#{place + 1}" for place in range(len(result.runs))]
     for tag, run in zip(tags, result.runs, strict=True):
-        print(f"{tag}  {run.run}  ({run.count} frames in {run.groups} groups)")
+        seeds = f", the mean of {len(run.over_seeds.seeds)} seeds" if run.over_seeds else ""
+        print(f"{tag}  {run.run}  ({run.count} frames in {run.groups} groups{seeds})")
     if result.settings:
         rows = ([path, *map(_typed, values)] for path, values in result.settings.items())
         print_table(["setting", *tags], rows)
     else:
         print("\nTheir settings are the same.\n")
 
-    print(f"Accuracy % on {result.split}, with 95% bootstrap intervals over groups:")
+    repeated = {tag: r.over_seeds for tag, r in zip(tags, result.runs, strict=True) if r.over_seeds}
+    sources = "intervals over groups and seeds" if repeated else "bootstrap intervals over groups"
+    print(f"Accuracy % on {result.split}, with 95% {sources}:")
     changes = [f"{tag} - #1" for tag in tags[1:]]
     signs = [""] * len(tags) + ["+"] * len(changes)
     figures: list[Any] = [*result.runs, *result.differences]
@@ -35,6 +38,10 @@ def print_comparison(result: "Comparison") -> None:
             for label, each, sign in lines
         ),
     )
+    if repeated:
+        print("Mean and standard deviation over seeds:")
+        spreads = ([t, s.mean_class_accuracy, s.overall_accuracy] for t, s in repeated.items())
+        print_table(["", "mean-class", "overall"], spreads)
     classes = dict.fromkeys(name for run in result.runs for name in run.per_class)
     print_table(
         ["class", *tags, *changes],

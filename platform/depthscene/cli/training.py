@@ -1,7 +1,7 @@
 """How the scores of a run are printed."""
 
 from depthscene.cli.output import print_table
-from depthscene.results import Evaluation, Training, UnderCondition
+from depthscene.results import Evaluation, OverSeeds, Training, UnderCondition
 
 WIDEST_CONFUSION = 12
 
@@ -36,6 +36,19 @@ def print_evaluation(result: Evaluation) -> None:
     )
     if result.conditions:
         _print_conditions(result.conditions)
+    if result.over_seeds:
+        _print_seeds(result.over_seeds)
+
+
+def _print_seeds(result: OverSeeds) -> None:
+    print(f"That is the saved model, of seed {result.seeds[0]}. The seeds differ as follows.")
+    spreads = result.mean_class_accuracy, result.overall_accuracy
+    rows = zip(result.seeds, *(map("{:.1%}".format, each.values) for each in spreads), strict=True)
+    print_table(["seed", "mean-class", "overall"], rows)
+    print(
+        f"Mean and standard deviation of {len(result.seeds)} seeds: "
+        "mean-class accuracy {}, overall {}".format(*spreads)
+    )
 
 
 def _print_conditions(conditions: list[UnderCondition]) -> None:

@@ -8,6 +8,7 @@ from pydantic import (
     PositiveFloat,
     SerializeAsAny,
     StringConstraints,
+    ValidationInfo,
     field_validator,
 )
 
@@ -16,7 +17,8 @@ from depthscene.contracts import Method
 from depthscene.methods import method_class
 from depthscene.settings import Settings
 
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
+SEEDS = 2**32
+Seed = Annotated[int, Field(ge=0, lt=SEEDS)]
 
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -66,6 +68,8 @@ class Experiment(Settings):
     """The run's name. Unset: the recipe's, with the time."""
     seed: Seed = 0
     """Seeds weights, shuffling and augmentation."""
+    repeats: int = Field(1, ge=1, le=100)
+    """How many seeds to train, counting up from `seed`. The saved model is the first seed's."""
     method: SerializeAsAny[Method]
     depth: Depth = Depth()
     validation: Validation = Validation()
@@ -79,6 +83,15 @@ class Experiment(Settings):
         if classes and len({name.casefold() for name in classes}) < len(classes):
             raise ValueError("a class is named twice")
         return classes
+
+    @field_validator("repeats")
+    @classmethod
+    def _has_seeds(cls, repeats: int, given: ValidationInfo) -> int:
+        if repeats > 1 and given.data.get("classes"):
+            raise ValueError("a model from names alone is not trained, so it has no seeds")
+        if given.data.get("seed", 0) + repeats > SEEDS:
+            raise ValueError(f"the last seed must be below {SEEDS}")
+        return repeats
 
     @field_validator("method", mode="before")
     @classmethod

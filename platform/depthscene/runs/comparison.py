@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from depthscene.config import flatten
-from depthscene.numerics.intervals import FEWEST_GROUPS, intervals_of_mean
-from depthscene.results import Interval
+from depthscene.numerics.intervals import FEWEST_GROUPS, Intervals, intervals_of_mean
+from depthscene.numerics.seeds import mean_over_seeds
+from depthscene.results import Evaluation, Interval, OverSeeds
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
+from depthscene.runs.repeats import over_seeds, runs_by_seed
 
 NOT_OF_THE_MODEL = ("name", "search.", "checkpoints.")
+
+Seeds = Sequence[Predictions]
+"""Those of each seed of a run, which are all of the same frames."""
 
 
 @dataclass(frozen=True)
 class Accuracy:
+    """Of a run of repeats, the figures are means over its seeds."""
+
     run: str
     count: int
     groups: int
@@ -25,6 +33,7 @@ class Accuracy:
     overall_accuracy: float
     overall_interval: Interval | None
     per_class: dict[str, float]
+    over_seeds: OverSeeds | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Comparison:
     notes: list[str]
 
 
-def compare_runs(runs: Sequence[Run], scored: Sequence[Predictions], split: str) -> Comparison:
+def compare_runs(runs: Sequence[Run], scored: Sequence[Seeds], split: str) -> Comparison:
     records = [run.record() for run in runs]
     fingerprints = [record.data_fingerprint for record in records]
     distinct_names = len({run.name for run in runs}) == len(set(runs))
@@ -63,14 +72,20 @@ def compare_runs(runs: Sequence[Run], scored: Sequence[Predictions], split: str)
         differences.append(difference)
         if not same_data:
             notes.append(f"{name} and {names[0]} used different data, so no frame can be paired.")
-        elif difference.paired_frames < max(len(scored[0].rows), len(predictions.rows)):
+        elif difference.paired_frames < max(len(scored[0][0].rows), len(predictions[0].rows)):
             notes.append(
                 f"{name} and {names[0]} held out different frames: "
                 f"{difference.paired_frames} of them can be paired."
             )
-    notes += dict.fromkeys(notice for each in scored for notice in each.notices)
-    if min(len(set(each.groups)) for each in scored) < FEWEST_GROUPS:
+    notes += dict.fromkeys(notice for each in scored for notice in each[0].notices)
+    if min(len(set(each[0].groups)) for each in scored) < FEWEST_GROUPS:
         notes.append(f"An interval needs {FEWEST_GROUPS} groups or more.")
+    if any(len(each) > 1 for each in scored):
+        notes += [
+            f"{name} has one seed, so the intervals leave out how its seeds would differ."
+            for name, each in zip(names, scored, strict=True)
+            if len(each) == 1
+        ]
     if split == "validation":
         notes += [
             f"{name} is the best of a search on these frames, which flatters it."
@@ -81,7 +96,7 @@ def compare_runs(runs: Sequence[Run], scored: Sequence[Predictions], split: str)
         split,
         len(set(fingerprints)) == 1,
         _differing([flatten(record.settings) for record in records]),
-        list(map(_accuracy, names, scored)),
+        list(map(_accuracy, names, runs, scored)),
         differences,
         notes,
     )
@@ -97,37 +112,56 @@ def _differing(settings: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return differing
 
 
-def _accuracy(name: str, predictions: Predictions) -> Accuracy:
-    result = predictions.evaluation()
+def _accuracy(name: str, run: Run, scored: Seeds) -> Accuracy:
+    results, first = _evaluations(scored), scored[0]
+    rooms = intervals_of_mean(_hits(scored), first.labels, first.groups)
     return Accuracy(
         name,
-        result.count,
-        result.groups,
-        result.mean_class_accuracy,
-        result.interval,
-        result.overall_accuracy,
-        result.overall_interval,
-        result.per_class,
+        len(first.rows),
+        rooms.groups,
+        *_figure("mean_class_accuracy", rooms.mean_class, results),
+        *_figure("overall_accuracy", rooms.overall, results),
+        _per_class(results),
+        over_seeds(list(runs_by_seed(run)), results),
     )
 
 
-def _difference(name: str, first: Predictions, other: Predictions, same_data: bool) -> Difference:
-    shared = np.intersect1d(first.rows, other.rows) if same_data else np.empty(0)
-    intervals = None
+def _difference(name: str, first: Seeds, other: Seeds, same_data: bool) -> Difference:
+    shared = np.intersect1d(first[0].rows, other[0].rows) if same_data else np.empty(0)
+    rooms = Intervals(0)
     if len(shared):
-        first, other = _only(first, shared), _only(other, shared)
-        gain = (other.predicted == other.labels).astype(int) - (first.predicted == first.labels)
-        intervals = intervals_of_mean(gain, first.labels, first.groups, least=-1)
-    before, after = first.evaluation(intervals=False), other.evaluation(intervals=False)
+        first, other = ([_only(each, shared) for each in seeds] for seeds in (first, other))
+        gain = _hits(other) - _hits(first)
+        rooms = intervals_of_mean(gain, first[0].labels, first[0].groups, least=-1)
+    before, after = _evaluations(first), _evaluations(other)
+    now = _per_class(after)
     return Difference(
         name,
         len(shared),
-        after.mean_class_accuracy - before.mean_class_accuracy,
-        intervals.mean_class if intervals else None,
-        after.overall_accuracy - before.overall_accuracy,
-        intervals.overall if intervals else None,
-        {c: after.per_class[c] - a for c, a in before.per_class.items() if c in after.per_class},
+        *_figure("mean_class_accuracy", rooms.mean_class, after, before),
+        *_figure("overall_accuracy", rooms.overall, after, before),
+        {c: now[c] - then for c, then in _per_class(before).items() if c in now},
     )
+
+
+def _figure(
+    name: str, rooms: Interval | None, *results: list[Evaluation]
+) -> tuple[float, Interval | None]:
+    """A figure's mean over one run's seeds, less that over another's if two are given."""
+    return mean_over_seeds(rooms, *([getattr(each, name) for each in seeds] for seeds in results))
+
+
+def _evaluations(scored: Seeds) -> list[Evaluation]:
+    return [each.evaluation(intervals=False) for each in scored]
+
+
+def _hits(scored: Seeds) -> np.ndarray:
+    """For each frame, the share of the seeds that got it right."""
+    return np.asarray(np.mean([each.predicted == each.labels for each in scored], axis=0))
+
+
+def _per_class(results: list[Evaluation]) -> dict[str, float]:
+    return {c: fmean(each.per_class[c] for each in results) for c in results[0].per_class}
 
 
 def _only(predictions: Predictions, rows: np.ndarray) -> Predictions:

@@ -9,6 +9,7 @@ from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
 from depthscene.numerics.near_copies import THUMBNAIL_BYTES, near_copy_sets
 from depthscene.runs.folder import Run
+from depthscene.runs.repeats import parent_of
 from depthscene.tables import read_table, write_table
 
 
@@ -35,6 +36,7 @@ def seen_in_training(run: Run, dataset: Dataset, rows: NDArray[np.int64]) -> NDA
 
 def _training_frames(run: Run) -> pa.Table | None:
     """A run of version 1 kept none, but its data set may still be as it was."""
+    run = parent_of(run) or run
     if run.training_frames.exists():
         return read_table(run.training_frames)
     record = run.record()

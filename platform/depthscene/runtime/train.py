@@ -17,6 +17,7 @@ from depthscene.data.splits import TRAIN
 from depthscene.numerics.devices import local_device
 from depthscene.progress import progress
 from depthscene.runs.folder import Run
+from depthscene.runs.repeats import close_repeat, open_repeats
 from depthscene.runtime import cluster_address, is_one_machine
 from depthscene.runtime.stages.execution import LEAST_BATCHES_FOR_RAY
 from depthscene.runtime.stages.fill_cache import encode_experiment
@@ -27,6 +28,8 @@ from depthscene.training.weights import pin_weights
 
 if TYPE_CHECKING:
     from ray.train import Result
+
+    from depthscene.runtime.resources import Allocation
 
 
 def runs_here(experiment: Experiment, dataset: Dataset) -> bool:
@@ -71,28 +74,56 @@ def check_resources(experiment: Experiment) -> None:
 
 
 def complete_training(run: Run, dataset: Dataset, *, here: bool = False) -> "Result | None":
-    """Take a new or interrupted run as far as its bundle. Returns Ray Train's result, if it ran."""
+    """Take a new or interrupted run as far as each seed's bundle.
+
+    Returns Ray Train's last result, if this process drove it.
+    """
     experiment = run.experiment()
     scaling, alone = experiment.scaling, runs_here(experiment, dataset)
     pin_weights(run, experiment)
     with run.timing("encode"):
         blocks = encode_experiment(experiment, dataset, here=alone)
-    with run.timing("train"), _showing_rounds(run, experiment):
+    runs, result = [run, *open_repeats(run)], None
+    with run.timing("train"), _showing_rounds(runs, experiment):
         if here or alone:
-            deque(train_rounds(run, blocks, World(local_device(scaling.device))), maxlen=0)
-            return None
-        from depthscene.runtime.resources import allocate, when_free
-        from depthscene.runtime.streaming import streamed_data
-        from depthscene.runtime.workers import run_on_workers
+            train, together = partial(_train_here, blocks, scaling.device), 1
+        else:
+            from depthscene.runtime.resources import allocate, nodes_for, when_free
 
-        allocation = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
-        return run_on_workers(
-            partial(_train_as_rank, run, blocks),
-            when_free(allocation, exact=bool(scaling.cpus_per_worker)),
-            run.folder,
-            scaling.max_failures,
-            partial(streamed_data, experiment, blocks),
-        )
+            # A seed gets what a run of its own would, since rounding follows the threads.
+            each = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
+            each = when_free(each, exact=bool(scaling.cpus_per_worker))
+            train = partial(_train_on_ray, blocks, each)
+            together = min(len(runs), each.places(nodes_for(each.gpus)) // each.workers)
+        if together > 1:
+            from depthscene.runtime.repeats import side_by_side
+
+            side_by_side(train, runs, together)
+        else:
+            *_, result = map(train, runs)
+    return result
+
+
+def _train_here(blocks: Blocks, device: str, run: Run) -> "Result | None":
+    deque(train_rounds(run, blocks, World(local_device(device))), maxlen=0)
+    close_repeat(run)
+    return None
+
+
+def _train_on_ray(blocks: Blocks, allocation: "Allocation", run: Run) -> "Result | None":
+    from depthscene.runtime.streaming import streamed_data
+    from depthscene.runtime.workers import run_on_workers
+
+    experiment = run.experiment()
+    result = run_on_workers(
+        partial(_train_as_rank, run, blocks),
+        allocation,
+        run.folder,
+        experiment.scaling.max_failures,
+        partial(streamed_data, experiment, blocks),
+    )
+    close_repeat(run)
+    return result
 
 
 def _train_as_rank(run: Run, blocks: Blocks, world: World) -> None:
@@ -112,17 +143,17 @@ def _train_as_rank(run: Run, blocks: Blocks, world: World) -> None:
 
 
 @contextmanager
-def _showing_rounds(run: Run, experiment: Experiment) -> Iterator[None]:
-    """Train tells the driver nothing until the end, so the bar follows the run's history."""
+def _showing_rounds(runs: list[Run], experiment: Experiment) -> Iterator[None]:
+    """Train tells the driver nothing until the end, so the bar follows the runs' histories."""
     rounds, ended = experiment.method.rounds * (1 + experiment.validation.refit), threading.Event()
 
     def follow() -> None:
-        with progress("Training", rounds) as show:
+        with progress("Training", rounds * len(runs)) as show:
             last_look = False
             while not last_look:
-                last_look = ended.wait(0.5 if run.folder.is_local else 2)
+                last_look = ended.wait(0.5 if runs[0].folder.is_local else 2)
                 with suppress(OSError):  # the workers report storage that has failed
-                    if history := run.history():
+                    if history := [entry for run in runs for entry in run.history()]:
                         figures = (f"{k} {v:.3g}" for k, v in history[-1]["metrics"].items())
                         show(len(history), f"{history[-1]['phase']}: {', '.join(figures)}")
 

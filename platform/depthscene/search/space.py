@@ -18,7 +18,8 @@ Point = dict[str, Any]
 """A value for each searched setting."""
 
 MOST_CHECKED_COMBINATIONS = 200
-NOT_OF_THE_MODEL = ("data", "name", "search", "scaling", "checkpoints")
+NOT_OF_THE_MODEL = ("data", "name", "repeats", "search", "scaling", "checkpoints")
+SEEDS = ("seed", "validation.seed")
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +116,16 @@ def with_checked_space(
 def _refuse_what_cannot_vary(dimensions: dict[str, Dimension]) -> None:
     if not dimensions:
         raise UserError(
-            "There is nothing to search. Give a space, as in search.space='{seed: [0, 1, 2]}'."
+            "There is nothing to search. Give a space, as in "
+            "search.space='{method.epochs: [5, 10, 20]}'."
         )
     for path in dimensions:
+        if path in SEEDS:
+            raise UserError(
+                f"search.space: a search over {path} would report the luckiest, which says nothing "
+                "of new frames. Set repeats=3 for the mean and standard deviation of three seeds, "
+                "or validation.folds=5 to validate on every room."
+            )
         if path.partition(".")[0] in NOT_OF_THE_MODEL:
             raise UserError(f"search.space: {path} is no setting of the model. Give it one value.")
 

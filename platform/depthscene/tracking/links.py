@@ -6,12 +6,14 @@ from typing import Any
 
 from depthscene.errors import UserError
 from depthscene.runs.folder import Run
+from depthscene.runs.repeats import runs_by_seed
 from depthscene.storage import home, read_versioned
 from depthscene.tracking.store import SQLITE, Store
 
 FORMAT_VERSION = 1
 FILE = "mlflow.json"
 FOLDER_TAG, KEY_TAG = "depthscene.folder", "depthscene.key"
+PARENT_TAG, SEED_TAG = "mlflow.parentRunId", "depthscene.seed"
 
 
 def digest(*parts: object) -> str:
@@ -56,7 +58,9 @@ def find_run(mlflow_run_id: str) -> Run | None:
             f"Could not ask MLflow at {store} for the run {mlflow_run_id}: "
             f"{store.without_secrets(str(error))}\nName the run by its folder instead."
         ) from None
-    if parent := tags.get("mlflow.parentRunId"):
+    if SEED_TAG in tags and (whole := find_run(tags[PARENT_TAG])):
+        return runs_by_seed(whole).get(int(tags[SEED_TAG]))
+    if parent := tags.get(PARENT_TAG):
         raise UserError(
             f"{mlflow_run_id} is one trial of a search, which keeps only its best model. "
             f"Name the search instead: {parent}"

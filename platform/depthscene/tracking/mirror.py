@@ -1,28 +1,37 @@
 """Sends MLflow the metrics and files that it lacks. Doing so twice changes nothing."""
 
-import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from pyarrow import fs
 
-from depthscene.runs.folder import Run
-from depthscene.runs.predictions import Predictions
+from depthscene.runs.folder import RECORD, Run
 from depthscene.runs.record import Record
+from depthscene.runs.repeats import parent_of, runs_by_seed
 from depthscene.runs.trials import Trial, trial_numbers
 from depthscene.settings import flatten
 from depthscene.storage import Location
-from depthscene.tracking.links import FOLDER_TAG, KEY_TAG, digest, run_key, update_link
+from depthscene.tracking.figures import final_figures, scores_of
+from depthscene.tracking.links import (
+    FOLDER_TAG,
+    KEY_TAG,
+    PARENT_TAG,
+    SEED_TAG,
+    digest,
+    run_key,
+    update_link,
+)
 from depthscene.tracking.remote import RemoteRun
 from depthscene.tracking.store import Store
 
-TRIAL_TAG, PARENT_TAG = "depthscene.trial", "mlflow.parentRunId"
+TRIAL_TAG = "depthscene.trial"
 ARTIFACTS = ("report.html", "best.yaml", "plots", "bundle")
 
 
 class Mirror:
     def __init__(self, run: Run, store: Store) -> None:
+        run = parent_of(run) or run
         self.run, self.store, self.client = run, store, store.client()
         self.experiment_id = store.experiment_id(self.client)
         record = run.record()
@@ -32,7 +41,12 @@ class Mirror:
         self.remote = found[0] if found else self._create(run.name, record.started, {KEY_TAG: key})
         update_link(run, store, run_id=self.remote.id)
         children = self._search(PARENT_TAG, self.remote.id) if found else []
-        self.children = {int(child.tags.get(TRIAL_TAG, -1)): child for child in children}
+        self.children = {
+            (tag, int(child.tags[tag])): child
+            for child in children
+            for tag in (TRIAL_TAG, SEED_TAG)
+            if tag in child.tags
+        }
         self.settled_trials: set[int] = set()
 
     def send(self) -> None:
@@ -47,6 +61,9 @@ class Mirror:
         if record.kind == "search" and record.best_trial is None:
             undecided = tuple(f"{path}." for path in settings["search.space"] or ())
             settings = {k: v for k, v in settings.items() if not f"{k}.".startswith(undecided)}
+        elif len(seeds := runs_by_seed(self.run)) > 1:
+            for seed, repeat in seeds.items():
+                self._send_repeat(seed, repeat, settings, record)
         tags = {
             FOLDER_TAG: str(self.run.folder),
             "depthscene.kind": record.kind,
@@ -56,7 +73,7 @@ class Mirror:
             "depthscene.error": self._error(record.error, self.remote),
             **{f"version.{name}": version for name, version in record.versions.items()},
         }
-        figures = {} if status == "running" else self._figures(record)
+        figures = {} if status == "running" else final_figures(self.run)
         self.remote.send(settings, tags, self.run.history(), figures)
         self.remote.set_status(status)
         if status == "finished":
@@ -64,11 +81,7 @@ class Mirror:
                 self._send_artifact(self.run.folder / name)
 
     def _send_trial(self, trial: Trial, settings: dict[str, Any], record: Record) -> None:
-        if trial.number not in self.children:
-            identity = {PARENT_TAG: self.remote.id, TRIAL_TAG: str(trial.number)}
-            name = f"trial-{trial.number}"
-            self.children[trial.number] = self._create(name, trial.started, identity)
-        child = self.children[trial.number]
+        child = self._child(TRIAL_TAG, trial.number, trial.started)
         interrupted = trial.status == "running" and record.status != "running"
         status = "killed" if interrupted else trial.status
         tags = {
@@ -84,27 +97,34 @@ class Mirror:
         if trial.status in ("finished", "pruned"):  # a resume may try a failed one again
             self.settled_trials.add(trial.number)
 
+    def _send_repeat(self, seed: int, run: Run, settings: dict[str, Any], whole: Record) -> None:
+        if not (run.folder / RECORD).exists():
+            return
+        if (SEED_TAG, seed) not in self.children and run != self.run:
+            update_link(run, self.store, run_id=self._child(SEED_TAG, seed, whole.started).id)
+        child = self._child(SEED_TAG, seed, whole.started)
+        status = "finished" if run.record().status == "finished" else whole.status
+        tags = {
+            FOLDER_TAG: str(run.folder),
+            "depthscene.kind": "repeat",
+            "depthscene.data_fingerprint": whole.data_fingerprint,
+        }
+        figures = {} if whole.status == "running" else scores_of(run)
+        child.send(settings | {"seed": seed, "repeats": 1}, tags, run.history(), figures)
+        child.set_status(status)
+
+    def _child(self, tag: str, number: int, started: float) -> RemoteRun:
+        if (tag, number) not in self.children:
+            name = f"{tag.rpartition('.')[2]}-{number}"
+            identity = {PARENT_TAG: self.remote.id, tag: str(number)}
+            self.children[tag, number] = self._create(name, started, identity)
+        return self.children[tag, number]
+
     def _error(self, error: str | None, remote: RemoteRun) -> str | None:
         """A resumed run's old error is blanked."""
         if error:
             return self.store.without_secrets(error)
         return "" if "depthscene.error" in remote.tags else None
-
-    def _figures(self, record: Record) -> dict[str, float]:
-        figures = {f"seconds.{stage}": time for stage, time in record.seconds.items()}
-        for name, file in {
-            "validation": self.run.validation,
-            **self.run.evaluation_files(),
-        }.items():
-            if not file.exists():
-                continue
-            split, result = _metric_name(name), Predictions.load(file).evaluation(intervals=False)
-            figures[f"{split}.groups"] = result.groups
-            figures[f"{split}.mean_class_accuracy"] = result.mean_class_accuracy
-            figures[f"{split}.overall_accuracy"] = result.overall_accuracy
-            for name, accuracy in result.per_class.items():
-                figures[f"{split}.per_class/{_metric_name(name)}"] = accuracy
-        return figures
 
     def _send_artifact(self, artifact: Location) -> None:
         files = artifact.filesystem
@@ -137,9 +157,3 @@ class Mirror:
             found += [RemoteRun(self.client, each) for each in page]
             if not (token := page.token):
                 return found
-
-
-def _metric_name(text: str) -> str:
-    """MLflow allows few characters. A digest keeps two altered names apart."""
-    safe = re.sub(r"[^\w -]", "_", text)[:100]
-    return safe if safe == text else f"{safe}-{digest(text)[:4]}"
