@@ -45,10 +45,24 @@ class OverSeeds:
 
 
 @dataclass(frozen=True)
+class Rejection:
+    """How a model's `unknown` fares. A share is None where it has no frames to rest on."""
+
+    false_alarms: float | None
+    """The share of frames of the model's own classes that it calls unknown."""
+    count: int
+    """Frames of classes that the model lacks. No accuracy includes them."""
+    caught: float | None
+    """The share of those that it calls unknown."""
+    per_class: dict[str, float]
+    auroc: float | None
+
+
+@dataclass(frozen=True)
 class Evaluation:
     count: int
     mean_class_accuracy: float
-    """The mean of `per_class`, from 0 to 1."""
+    """The mean of `per_class`, from 0 to 1. NaN where no frame is of the model's classes."""
     overall_accuracy: float
     per_class: dict[str, float]
     """Accuracy on each class that has frames."""
@@ -65,6 +79,8 @@ class Evaluation:
     notices: list[str]
     conditions: list[UnderCondition] = field(default_factory=list)
     """Scores in poor conditions, where `evaluate` was asked for them."""
+    unknown: Rejection | None = None
+    """From `evaluate`, for a model with a threshold or data with other classes."""
     over_seeds: OverSeeds | None = None
     """For a run of repeats. The other fields describe its saved model, the first seed's."""
 

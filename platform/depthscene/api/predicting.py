@@ -152,13 +152,10 @@ def check_device(device: str) -> None:
 def find_bundle(reference: str | os.PathLike[str]) -> "Location":
     """A bundle folder itself, or the bundle of a run."""
     from depthscene.api.lifecycle import open_run
-    from depthscene.inference.bundle_files import HEADER, WEIGHTS
-    from depthscene.storage import Location
+    from depthscene.runs.folder import bundle_at
 
-    if "/" in os.fspath(reference) or Path(reference).is_dir():  # anything else is a run's name
-        folder = Location.of(reference)
-        if (folder / HEADER).exists() or (folder / WEIGHTS).exists():
-            return folder
+    if folder := bundle_at(reference):
+        return folder
     run = open_run(reference)
     if not run.bundle.exists():
         raise UserError(

@@ -1,7 +1,7 @@
 """How the scores of a run are printed."""
 
 from depthscene.cli.output import print_table
-from depthscene.results import Evaluation, OverSeeds, Training, UnderCondition
+from depthscene.results import Evaluation, OverSeeds, Rejection, Training, UnderCondition
 
 WIDEST_CONFUSION = 12
 
@@ -15,6 +15,17 @@ def print_training(result: Training) -> None:
 
 
 def print_evaluation(result: Evaluation) -> None:
+    if result.count:
+        _print_accuracy(result)
+    if result.unknown:
+        _print_rejection(result.unknown)
+    if result.conditions:
+        _print_conditions(result.conditions)
+    if result.over_seeds:
+        _print_seeds(result.over_seeds)
+
+
+def _print_accuracy(result: Evaluation) -> None:
     """Each class's accuracy and, where it fits, its row of the confusion matrix."""
     columns = len(result.classes) if len(result.classes) <= WIDEST_CONFUSION else 0
     print_table(
@@ -34,10 +45,18 @@ def print_evaluation(result: Evaluation) -> None:
         f"overall {result.overall_accuracy:.1%}, on {result.count} frames in {result.groups} "
         f"group(s){'' if spread else ', which are too few for an interval'}"
     )
-    if result.conditions:
-        _print_conditions(result.conditions)
-    if result.over_seeds:
-        _print_seeds(result.over_seeds)
+
+
+def _print_rejection(result: Rejection) -> None:
+    if result.per_class:
+        rows = ([name, f"{share:.1%}"] for name, share in result.per_class.items())
+        print_table(["class that the model lacks", "called unknown"], rows)
+        print(f"Called unknown: {result.caught:.1%} of these classes' {result.count} frames")
+    if result.false_alarms is not None:
+        ranking = "" if result.auroc is None else f" (AUROC {result.auroc:.3f})"
+        print(
+            f"False alarms: {result.false_alarms:.1%} of known rooms were called unknown{ranking}"
+        )
 
 
 def _print_seeds(result: OverSeeds) -> None:

@@ -15,11 +15,12 @@ from depthscene.inference.camera import Camera
 from depthscene.inference.network import Network
 from depthscene.inference.novelty import Novelty, Threshold
 from depthscene.methods import method_class, upgraded
+from depthscene.runs.folder import BUNDLE_HEADER, BUNDLE_WEIGHTS
 from depthscene.storage import Location, read_versioned
 from depthscene.tensor_files import UnfilledParameters, read_tensors
 
 FORMAT_VERSION = 2
-HEADER, WEIGHTS, ESTIMATOR = "bundle.json", "weights.safetensors", "estimator"
+HEADER, WEIGHTS, ESTIMATOR = BUNDLE_HEADER, BUNDLE_WEIGHTS, "estimator"
 OF_ENCODER, CENTRES = "encoder.", "novelty.centres_CE"
 
 

@@ -23,6 +23,8 @@ def class_accuracies(confusion: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def accuracies(confusion: NDArray[np.int64]) -> dict[str, float]:
+    if not confusion.any():
+        return dict.fromkeys(("mean_class_accuracy", "overall_accuracy"), np.nan)
     return {
         "mean_class_accuracy": float(np.nanmean(class_accuracies(confusion))),
         "overall_accuracy": float(confusion.trace() / confusion.sum()),

@@ -88,8 +88,7 @@ def write_explanations(
 ) -> None:
     pictures = [list(map(drawn, each)) for each in panels]
     frames = list(zip(predictions, pictures, strict=True))
-    run = Run.find(str(bundle.parent))
-    model = run.name if run and run.bundle == bundle else bundle.name
+    model = (Run.holding(bundle) or bundle).name
     _write(file, "explanations.html", title=EXPLANATIONS, model=model, frames=frames)
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from depthscene.config import Experiment
 
 RECORD = "run.json"
+BUNDLE_HEADER, BUNDLE_WEIGHTS = "bundle.json", "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,14 @@ class Run:
         seconds = self.record().seconds
         seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
         self.update(seconds=seconds)
+
+
+def bundle_at(reference: str | os.PathLike[str]) -> Location | None:
+    """The folder, if it is a bundle's."""
+    if "/" not in os.fspath(reference) and not Path(reference).is_dir():  # a run's name
+        return None
+    folder = Location.of(reference)
+    return folder if any((folder / n).exists() for n in (BUNDLE_HEADER, BUNDLE_WEIGHTS)) else None
 
 
 def is_in_use(dataset: Location) -> bool:

@@ -1,7 +1,7 @@
 """A model's scores for labelled frames, and the figures that follow from them."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from depthscene.data.dataset import Dataset
 from depthscene.data.leaks import group_notices
-from depthscene.errors import UserError
 from depthscene.numerics.intervals import Intervals, intervals_of_mean
 from depthscene.numerics.metrics import accuracies, class_accuracies, confusion_matrix, log_softmax
-from depthscene.results import Evaluation
+from depthscene.results import Evaluation, Rejection
 from depthscene.storage import Location
 from depthscene.tables import read_table, write_table
 
@@ -30,6 +29,7 @@ class Predictions:
     scores: NDArray[np.float32]
     notices: list[str] = field(default_factory=list)
     seen_in_training: int = 0
+    unknown: Rejection | None = None
 
     @classmethod
     def of(
@@ -41,7 +41,7 @@ class Predictions:
     ) -> "Predictions":
         index = dataset.index.take(rows)
         names, groups = index["name"].to_pylist(), index["group"].to_pylist()
-        labels = labels_among(classes, dataset, rows)
+        labels = _labels_among(classes, dataset, rows)
         source = str(dataset.location), dataset.fingerprint
         return cls(classes, *source, rows, names, groups, labels, scores, group_notices(dataset))
 
@@ -56,7 +56,7 @@ class Predictions:
     def evaluation(self, *, intervals: bool = True) -> Evaluation:
         """Without `intervals` it is much quicker."""
         spread = Intervals(len(set(self.groups)))
-        if intervals:
+        if intervals and self.groups:
             spread = intervals_of_mean(self.predicted == self.labels, self.labels, self.groups)
         confusion = confusion_matrix(self.labels, self.predicted, len(self.classes))
         overall = accuracies(confusion)
@@ -76,11 +76,13 @@ class Predictions:
             overall_interval=spread.overall,
             seen_in_training=self.seen_in_training,
             notices=self.notices,
+            unknown=self.unknown,
         )
 
     def save(self, file: Location) -> None:
         kept = ("classes", "data", "fingerprint", "notices", "seen_in_training")
         header = {name: getattr(self, name) for name in kept}
+        header["unknown"] = self.unknown and asdict(self.unknown)
         columns = {"row": self.rows, "name": self.names, "group": self.groups, "label": self.labels}
         scores = pa.FixedSizeListArray.from_arrays(self.scores.ravel(), len(self.classes))
         table = pa.table(columns | {"scores": scores}, metadata={"depthscene": json.dumps(header)})
@@ -101,20 +103,14 @@ class Predictions:
             table["scores"].combine_chunks().flatten().to_numpy().reshape(len(table), -1),
             header.get("notices", []),
             header.get("seen_in_training", 0),
+            Rejection(**header["unknown"]) if header.get("unknown") else None,
         )
 
 
-def labels_among(
+def _labels_among(
     classes: tuple[str, ...], dataset: Dataset, rows: NDArray[np.int64]
 ) -> NDArray[np.int64]:
     """The rows' labels as indices into a model's classes, which are matched by name."""
     labels = dataset.index["label"].to_numpy()[rows]
     places = {name: place for place, name in enumerate(classes)}
-    if unknown := [
-        n for n in np.array(dataset.classes)[np.unique(labels)].tolist() if n not in places
-    ]:
-        raise UserError(
-            f"{dataset.location} has classes that the model was not trained on: "
-            f"{', '.join(unknown)}. The model's are: {', '.join(classes)}."
-        )
     return np.array([places.get(name, -1) for name in dataset.classes])[labels]

@@ -82,7 +82,7 @@ def stored_over_seeds(run: Run, name: str) -> OverSeeds | None:
 
 
 def over_seeds(seeds: Sequence[int], results: Sequence[Evaluation]) -> OverSeeds | None:
-    if len(results) == 1:
+    if len(results) == 1 or not results[0].count:
         return None
     return OverSeeds(
         list(seeds),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,47 +12,85 @@ from depthscene.data.dataset import Dataset
 from depthscene.data.decoding.doubts import doubts_of_unit
 from depthscene.data.leaks import split_notices
 from depthscene.errors import UserError
+from depthscene.inference.novelty import NO_THRESHOLD
 from depthscene.numerics.metrics import accuracies, confusion_matrix
 from depthscene.results import Evaluation, UnderCondition
 from depthscene.runs.conditions import save_conditions
 from depthscene.runs.folder import Run
-from depthscene.runs.predictions import Predictions, labels_among
+from depthscene.runs.predictions import Predictions
+from depthscene.runs.rejection import are_known, rejection_of
 from depthscene.runs.seen_frames import seen_in_training
-from depthscene.runtime.stages.score import EVERY_SENSOR, SplitScorer
+from depthscene.runtime.stages.score import EVERY_SENSOR, NOVELTY, SplitScorer
+from depthscene.storage import Location
+
+APART_FROM_RUN = (
+    "A bundle keeps no record of its training frames. If some of these frames were among them, "
+    "the score is too high. Name its run to have them left out."
+)
 
 
 def evaluate_split(
     run: Run, dataset: Dataset, split: str, workers: int | None, conditions: Sequence[str]
 ) -> Evaluation:
-    scorer, everyone = SplitScorer(run.bundle, dataset, split, workers), dataset.rows(split)
-    header = scorer.header
-    labels_among(header.classes, dataset, everyone)
-    rows, notices = _rows_to_score(run, dataset, split)
-    places = np.searchsorted(everyone, rows)
+    scorer = SplitScorer(run.bundle, dataset, split, workers)
+    scored, by_kind = _score(scorer, *_rows_to_score(run, dataset, split), conditions)
+    if len(scored.rows):
+        own_data = dataset.fingerprint == run.record().data_fingerprint
+        name = split if own_data else f"{split}-{dataset.fingerprint[:8]}"
+        scored.save(run.evaluations / f"{name}.parquet")
+        for levels in by_kind:
+            save_conditions(run, name, levels)
+    return replace(scored.evaluation(), conditions=list(chain(*by_kind)))
+
+
+def evaluate_bundle(
+    bundle: Location, dataset: Dataset, split: str, workers: int | None, conditions: Sequence[str]
+) -> Evaluation:
+    """For a bundle that is apart from its run. Nothing is kept."""
+    scorer = SplitScorer(bundle, dataset, split, workers)
+    notices = [APART_FROM_RUN] if scorer.header.validated else []
+    scored, by_kind = _score(scorer, dataset.rows(split), notices, conditions)
+    return replace(scored.evaluation(), conditions=list(chain(*by_kind)))
+
+
+def _score(
+    scorer: SplitScorer, rows: NDArray[np.int64], notices: list[str], conditions: Sequence[str]
+) -> tuple[Predictions, list[list[UnderCondition]]]:
+    """The predictions on those rows that are of the model's classes, and each condition's levels."""
+    dataset, header = scorer.dataset, scorer.header
+    everyone = dataset.rows(scorer.split)
+    names = np.array(dataset.classes)[dataset.index["label"].to_numpy()[rows]]
+    known, places = are_known(names, header.classes), np.searchsorted(everyone, rows)
     normal = scorer.scores(by_sensor=bool(conditions))
+    rejection = rejection_of(normal[NOVELTY][places], names, known)
+    places = places[known]
     scores = normal[EVERY_SENSOR][places]
     if header.depth_range:
         medians = dataset.index["median_m"].take(rows).drop_null().to_pylist()
         notices += doubts_of_unit(medians, header.depth_range)
     if blind := np.count_nonzero(~scores.any(1)):
         notices.append(f"In {blind:,} frames no sensor works, so the model can only guess.")
-    scored = Predictions.of(dataset, rows, scores, header.classes)
-    left_out = len(everyone) - len(rows)
-    scored = replace(scored, notices=[*scored.notices, *notices], seen_in_training=left_out)
-    own_data = dataset.fingerprint == run.record().data_fingerprint
-    name = split if own_data else f"{split}-{dataset.fingerprint[:8]}"
-    scored.save(run.evaluations / f"{name}.parquet")
+    if rejection.count:
+        notices.append(
+            f"The accuracy leaves out {rejection.count:,} frames of classes that the model lacks: "
+            f"{', '.join(rejection.per_class)}. The model's are: {', '.join(header.classes)}."
+        )
+        notices += [] if header.unknown else [NO_THRESHOLD]
+    scored = Predictions.of(dataset, rows[known], scores, header.classes)
+    scored = replace(
+        scored,
+        notices=[*scored.notices, *notices],
+        seen_in_training=len(everyone) - len(rows),
+        unknown=rejection if header.unknown or rejection.count else None,
+    )
 
     def figures(kind: str, level: str) -> UnderCondition:
         ways = normal if level == NORMAL else scorer.scores((kind, level), by_sensor=True)
-        shares = {way: _mean_class(scored.labels, each[places]) for way, each in ways.items()}
+        shares = {k: _mean_class(scored.labels, v[places]) for k, v in ways.items() if k != NOVELTY}
         return UnderCondition(kind, level, shares.pop(EVERY_SENSOR), shares)
 
-    found: list[UnderCondition] = []
-    for kind in conditions:
-        found += (levels := [figures(kind, level) for level in (NORMAL, *CONDITIONS[kind])])
-        save_conditions(run, name, levels)
-    return replace(scored.evaluation(), conditions=found)
+    kinds = conditions if known.any() else ()
+    return scored, [[figures(k, level) for level in (NORMAL, *CONDITIONS[k])] for k in kinds]
 
 
 def _mean_class(labels: NDArray[np.int64], scores: NDArray[np.float32]) -> float:
