@@ -187,7 +187,7 @@ def test_a_bundle_predicts_from_colour_alone_once_its_estimator_is_gone(dataset,
     without_estimator = replace(bundle, estimator=None)
     assert not np.allclose(without_estimator.scores(colour_only), bundle.scores(colour_only))
     dark = replace(frames[0], rgb=0 * frames[0].rgb)
-    assert bundle.scores_and_sensors([frames[0], dark])[1] == [["rgb"], []]
+    assert bundle.judge([frames[0], dark]).sensors == [["rgb"], []]
     assert depthscene.evaluate(run, workers=0).count == 2
 
 

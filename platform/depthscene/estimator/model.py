@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from depthscene.errors import RunError
@@ -22,6 +21,7 @@ from depthscene.estimator.files import (
 from depthscene.frames import Frame
 from depthscene.numerics.dead_sensors import is_blank
 from depthscene.numerics.full_precision import full_precision
+from depthscene.numerics.resizing import resize_by_area
 
 LONGEST_SIDE = 320
 WIDEST_ASPECT = 4
@@ -81,31 +81,36 @@ class DepthEstimator:
         """The same frames with estimated depth. Each runs alone, so none affects another."""
         # In full float32, so that training and every later prediction see the same depth.
         with full_precision(self.model.device):
-            return [replace(frame, depth=self._estimate(frame.rgb)) for frame in frames]
+            return [replace(frame, depth=self._estimate(torch.tensor(frame.rgb))) for frame in frames]
 
-    def _estimate(self, rgb: NDArray[np.uint8]) -> NDArray[np.float32] | None:
-        if is_blank(torch.from_numpy(rgb[None].copy())):  # it would invent a room for a dead camera
-            return None
-        height, width = rgb.shape[:2]
+    def depth_of(self, rgb_HW3: Tensor) -> Tensor:
+        """In torch alone, so that ONNX can hold it."""
+        height, width = rgb_HW3.shape[:2]
         shrink = min(1, LONGEST_SIDE / max(height, width))
         size = max(1, round(height * shrink)), max(1, round(width * shrink))
         # Processors keep the aspect ratio, and would scale a thin strip to nothing or past memory.
         widest = WIDEST_ASPECT * min(height, width)
-        image = Image.fromarray(rgb).resize((min(width, widest), min(height, widest)))
+        shape = min(height, widest), min(width, widest)
+        image = resize_by_area(rgb_HW3[None], shape)[0].round().byte().permute(2, 0, 1)
+        inputs = self.processor(image, input_data_format="channels_first", return_tensors="pt")
 
-        output = self.model(**self.processor(image, return_tensors="pt").to(self.model.device))
+        output = self.model(**inputs.to(self.model.device))
         sizes = {"target_sizes": [size]}
         if self.model.config.model_type == "zoedepth":  # to take its padding off again
-            sizes["source_sizes"] = [(image.height, image.width)]
+            sizes["source_sizes"] = [shape]
         [result] = self.processor.post_process_depth_estimation(output, **sizes)
         depth = result["predicted_depth"].reshape(size).cpu()
-        if not depth.isfinite().all():
+        if not torch.compiler.is_exporting() and not depth.isfinite().all():
             raise RunError(
                 "depth.estimator gave depth that is not finite: its weights are damaged."
             )
         if self.kind == "relative":
             depth = _on_a_common_scale(depth if self.prediction.inverse else 1 / depth)
-        return np.asarray(depth.clamp_min(0))
+        return depth.clamp_min(0)
+
+    def _estimate(self, rgb: Tensor) -> NDArray[np.float32] | None:
+        """The model would invent a room for a dead camera too."""
+        return None if is_blank(rgb[None]) else self.depth_of(rgb).numpy()
 
 
 def _on_a_common_scale(disparity: Tensor) -> Tensor:

@@ -13,9 +13,9 @@ def are_known(names: NDArray[np.str_], classes: tuple[str, ...]) -> NDArray[np.b
     """Whether each frame's class is one of the model's, which are matched by name."""
     spelled = {_letters(name): name for name in classes}
     for name in sorted(set(names.tolist()) - set(classes)):
-        if _letters(name) in spelled:
+        if own := spelled.get(_letters(name)):
             raise UserError(
-                f"The data set has the class {name!r} and the model has {spelled[_letters(name)]!r}. "
+                f"The data set has the class {name!r} and the model has {own!r}. "
                 "If they are one class, spell them alike. If not, rename the data set's."
             )
     return np.isin(names, classes)

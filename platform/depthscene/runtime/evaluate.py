@@ -56,7 +56,7 @@ def evaluate_bundle(
 def _score(
     scorer: SplitScorer, rows: NDArray[np.int64], notices: list[str], conditions: Sequence[str]
 ) -> tuple[Predictions, list[list[UnderCondition]]]:
-    """The predictions on those rows that are of the model's classes, and each condition's levels."""
+    """The predictions on the rows of the model's own classes, and each condition's levels."""
     dataset, header = scorer.dataset, scorer.header
     everyone = dataset.rows(scorer.split)
     names = np.array(dataset.classes)[dataset.index["label"].to_numpy()[rows]]

@@ -11,7 +11,7 @@ from depthscene.errors import RunError
 from depthscene.frames import FARTHEST_METRES
 from depthscene.inference.bundle import Bundle
 from depthscene.inference.camera import Camera
-from depthscene.numerics.dead_sensors import is_out_of_reach
+from depthscene.numerics.dead_sensors import is_blank, is_out_of_reach
 from depthscene.numerics.raw_frames import RawFrames
 
 OPSET = 20
@@ -23,26 +23,33 @@ class FromCamera(nn.Module):
     def __init__(self, bundle: Bundle, camera: Camera) -> None:
         super().__init__()
         self.network, self.camera = bundle.network, camera
+        self.estimator = bundle.estimator
+        self.depth_network = bundle.estimator and bundle.estimator.model  # so that torch finds it
 
     def forward(self, rgb: Tensor, depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, ...]:
-        depth = torch.where((depth > 0) & (depth <= FARTHEST_METRES), depth, 0)  # NaN is a hole too
-        depth = depth * ~is_out_of_reach(depth)[:, None, None]
+        if self.estimator:
+            depth, useless = self.estimator.depth_of(rgb[0])[None], is_blank(rgb)
+        else:
+            depth = torch.where((depth > 0) & (depth <= FARTHEST_METRES), depth, 0)  # NaN too
+            useless = is_out_of_reach(depth)
+        depth = depth * ~useless[:, None, None]
         frames = RawFrames(rgb, depth, intrinsics, self.camera.intrinsics)
         prepared = self.network.encoder.prepare_raw(frames)
         scores, novelty = self.network(prepared)
         used, unused = self.network.model.sensors(prepared), torch.zeros_like(novelty).bool()
-        sensors = torch.stack([used.get(name, unused) for name in ("rgb", "depth")], 1)
-        return scores.softmax(1), novelty > 0, sensors
+        colour, measured = used.get("rgb", unused), used.get("depth", unused)
+        sensors = [colour | measured, unused] if self.estimator else [colour, measured]
+        return scores.softmax(1), novelty > 0, torch.stack(sensors, 1)
 
 
 @torch.no_grad()
 def trace(bundle: Bundle, camera: Camera) -> Any:
-    """torch's ONNXProgram. The number of frames is left open."""
-    module = FromCamera(bundle, camera).eval()
+    """torch's ONNXProgram. The number of frames is open, but a depth estimator takes one."""
+    module, frames = FromCamera(bundle, camera).eval(), 1 if bundle.estimator else 2
     example = (
-        torch.zeros(2, *camera.rgb, 3, dtype=torch.uint8),
-        torch.ones(2, *camera.depth),
-        torch.tensor([camera.intrinsics] * 2, dtype=torch.float32),
+        torch.zeros(frames, *camera.rgb, 3, dtype=torch.uint8),
+        torch.ones(frames, *camera.depth),
+        torch.tensor([camera.intrinsics] * frames, dtype=torch.float32),
     )
     bundle.network.encoder.prepare_raw(RawFrames(*example))  # a refusal keeps its own message
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -54,7 +61,7 @@ def trace(bundle: Bundle, camera: Camera) -> Any:
                 example,
                 input_names=INPUTS,
                 output_names=OUTPUTS,
-                dynamic_shapes=({0: "frames"},) * len(INPUTS),
+                dynamic_shapes=None if frames == 1 else ({0: "frames"},) * len(INPUTS),
                 opset_version=OPSET,
                 verbose=False,
             )
