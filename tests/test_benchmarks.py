@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 NAMES = """accuracy all commands dmp_recipes dmp_scale dmp_search dmp_speed dmp_table
-fit_depth_head gpu_check hha inference ingest large names recordings recovery scaling search
-startup streaming tables training verbs"""
+fit_depth_head gpu_check hha inference ingest large names onnx_agreement onnx_speed recordings
+recovery scaling search startup streaming tables training unknown_rooms verbs"""
 
 
 def test_every_benchmark_is_listed_and_gives_help(capsys, monkeypatch):

@@ -27,8 +27,10 @@ from depthscene.data.layout.pairing import pair_files
 from depthscene.inference.bundle import FRAMES_AT_ONCE, Bundle
 from depthscene.inference.classifier import Classifier
 from depthscene.inference.network import Network
+from depthscene.inference.onnx.graph import INPUTS
 from depthscene.methods.acm import Acm
 from depthscene.numerics.full_precision import full_precision
+from depthscene.numerics.raw_frames import RawFrames
 from depthscene.storage import Location
 
 CLIENTS = 32
@@ -66,9 +68,9 @@ def network(trial: Trial) -> Iterator[Row]:
 
     def measured(name: str, forward: Callable) -> Row:
         with torch.no_grad(), full_precision(bundle.device):
-            alone = latency(lambda: forward(one).cpu())
-            rate = FRAMES_AT_ONCE / latency(lambda: forward(batch).cpu())
-            return name, alone, rate, forward(one).softmax(1).cpu().numpy()
+            alone = latency(lambda: forward(one).scores.cpu())
+            rate = FRAMES_AT_ONCE / latency(lambda: forward(batch).scores.cpu())
+            return name, alone, rate, forward(one).scores.softmax(1).cpu().numpy()
 
     yield measured("network alone, plain PyTorch", bundle.network)
     if bundle.device.type == "cuda":
@@ -94,15 +96,24 @@ def api(trial: Trial) -> Iterator[Row]:
 def onnx(trial: Trial) -> Iterator[Row]:
     import onnxruntime
 
-    exported = depthscene.export(trial.run, trial.scratch / "model.onnx", format="onnx")
+    frames = [trial.classifier.read(*pair).frame for pair in trial.files[:FRAMES_AT_ONCE]]
+    camera = {"size": frames[0].rgb.shape[1::-1], "depth_size": frames[0].depth.shape[::-1]}
+    camera["intrinsics"] = frames[0].intrinsics
+    exported = depthscene.export(trial.run, trial.scratch / "model.onnx", format="onnx", **camera)
     session = onnxruntime.InferenceSession(exported.path, providers=["CPUExecutionProvider"])
     one, batch = (
-        {name: tensor.cpu().numpy() for name, tensor in prepared(trial, count).items()}
-        for count in (1, FRAMES_AT_ONCE)
+        dict(
+            zip(
+                INPUTS,
+                (each.numpy() for each in RawFrames.of(some, torch.device("cpu"))[:3]),
+                strict=True,
+            )
+        )
+        for some in (frames[:1], frames)
     )
     alone = latency(lambda: session.run(None, one))
-    rate = FRAMES_AT_ONCE / latency(lambda: session.run(None, batch))
-    yield "network alone, ONNX Runtime on the CPU", alone, rate, session.run(None, batch)[0]
+    rate = len(frames) / latency(lambda: session.run(None, batch))
+    yield "ONNX Runtime on the CPU, raw arrays", alone, rate, session.run(None, batch)[0]
 
 
 def command(trial: Trial) -> Iterator[Row]:

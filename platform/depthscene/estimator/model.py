@@ -81,7 +81,9 @@ class DepthEstimator:
         """The same frames with estimated depth. Each runs alone, so none affects another."""
         # In full float32, so that training and every later prediction see the same depth.
         with full_precision(self.model.device):
-            return [replace(frame, depth=self._estimate(torch.tensor(frame.rgb))) for frame in frames]
+            return [
+                replace(frame, depth=self._estimate(torch.tensor(frame.rgb))) for frame in frames
+            ]
 
     def depth_of(self, rgb_HW3: Tensor) -> Tensor:
         """In torch alone, so that ONNX can hold it."""
