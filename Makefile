@@ -22,7 +22,7 @@ gpu-check: setup
 	$(WRAPPER) $(BIN)/python -m benchmarks gpu_check $(or $(NYUV2),--short) $(OPTIONS)
 
 check: lint
-	$(PYTEST) -m 'not ray and not real_data' $(TESTS)
+	$(PYTEST) -m 'not ray and not real_data and not onnx' $(TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -51,6 +51,7 @@ def test_a_name_is_read_as_words(name):
     assert prompts_for(name, {})[0].lower() == "a photo of a living room."
 
 
+@pytest.mark.onnx
 def test_names_alone_give_a_model_that_needs_no_text_model_and_says_what_it_is(tmp_path):
     reference = save_model("siglip", folder := tmp_path / "model")
     tokenize = transformers.AutoTokenizer.from_pretrained(folder)
@@ -70,13 +71,17 @@ def test_names_alone_give_a_model_that_needs_no_text_model_and_says_what_it_is(t
             both = reference(ids, pixels)
             cosines.append(F.cosine_similarity(both.text_embeds.mean(0), both.image_embeds[0], 0))
     expected = (100 * torch.stack(cosines)).softmax(0).numpy()
-    prediction = (classify := depthscene.load(run))(image)
+    prediction = depthscene.load(run)(image)
     assert list(prediction.probabilities.values()) == pytest.approx(expected, abs=1e-3)
     assert "neither validated nor calibrated" in prediction.notice
 
-    graph = depthscene.export(run, tmp_path / "names.onnx", format="onnx").path
+    graph = depthscene.export(
+        run, tmp_path / "names.onnx", format="onnx", size=image.shape[1::-1]
+    ).path
     session = onnxruntime.InferenceSession(graph)
-    assert session.run(None, classify.prepare(image))[0][0] == pytest.approx(expected, abs=1e-3)
+    feed = {"rgb": image[None], "depth": np.zeros((1, *image.shape[:2]), np.float32)}
+    feed["intrinsics"] = np.ones((1, 4), np.float32)
+    assert session.run(None, feed)[0][0] == pytest.approx(expected, abs=1e-3)
     assert "neither validated" in session.get_modelmeta().custom_metadata_map["notice"]
     with pytest.raises(UserError, match="--data"):
         depthscene.evaluate(run)

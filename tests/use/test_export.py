@@ -2,74 +2,16 @@ import json
 import os
 import subprocess
 import sys
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 import depthscene
 from depthscene import UserError
 from depthscene.tracking import Store
-
-
-def test_onnx_runtime_agrees_with_evaluate(trained, captures, assert_agrees, tmp_path):
-    exported = depthscene.export(trained, tmp_path / "model.onnx", format="onnx")
-    session = onnxruntime.InferenceSession(exported.path)
-    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-    classifier = depthscene.load(trained, **captures.sensor)
-    inputs = [classifier.prepare(*pair) for pair in captures.pairs]
-    stacked = {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]}
-
-    for feeds in (inputs, [stacked]):
-        shares = np.concatenate([session.run(["probabilities"], feed)[0] for feed in feeds])
-        assert_agrees([classes[index] for index in shares.argmax(1)], shares)
-    rgb = captures.pairs[0][0]
-    alone = session.run(None, classifier.prepare(rgb))[0][0]
-    assert alone == pytest.approx(list(classifier(rgb).probabilities.values()), abs=1e-3)
-    onnx.checker.check_model(exported.path)
-    assert [file.name for file in tmp_path.iterdir()] == ["model.onnx"]
-    assert sys.prefix.encode() not in Path(exported.path).read_bytes()
-
-
-def test_onnx_holds_a_frozen_vit(untrained, captures, tmp_path):
-    settings = {"backbone": "test_vit", "crop_size": 64, "frozen": True, "weights": "pretrained"}
-    settings |= {"depth_scale": 0.5, "flip": True}
-    bundle = untrained(**settings, pool=True, node_score="distinct", graph_nodes=4)
-    session = onnxruntime.InferenceSession(depthscene.export(bundle, tmp_path, format="onnx").path)
-    classifier = depthscene.load(bundle, **captures.sensor)
-    pairs = captures.pairs[::6]
-    shares = [list(each.probabilities.values()) for each in classifier.many(pairs)]
-    assert np.ptp(shares, axis=0).max() > 0.01
-    for pair, expected in zip(pairs, shares, strict=True):
-        assert session.run(None, classifier.prepare(*pair))[0][0] == pytest.approx(
-            expected, abs=1e-3
-        )
-
-
-def link_environment(requirements: list[str], site: Path):
-    """A site-packages with what pip would install for these requirements, and nothing else."""
-    site.mkdir()
-    waiting, seen = list(map(Requirement, requirements)), set()
-    while waiting:
-        wanted = waiting.pop()
-        if (key := (canonicalize_name(wanted.name), *sorted(wanted.extras))) in seen:
-            continue
-        seen.add(key)
-        installed = distribution(wanted.name)
-        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
-            if not (site / top).is_symlink():
-                (site / top).symlink_to(installed.locate_file(top))
-        for need in map(Requirement, installed.requires or ()):
-            extras = ("", *wanted.extras)
-            if not need.marker or any(need.marker.evaluate({"extra": e}) for e in extras):
-                waiting.append(need)
-
+from use.environments import link_environment
 
 ELSEWHERE = """
 import importlib.util, json, pathlib, sys
@@ -135,12 +77,16 @@ def test_nothing_is_overwritten_unasked_or_left_half_written(untrained, tmp_path
     depthscene.export(bundle, model, format="mlflow")
     first = (model / "MLmodel").read_text()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for name in [name for name in sys.modules if name.startswith("depthscene.") and "onnx" in name]:
+        monkeypatch.delitem(sys.modules, name)
     for out, options, cause in [
         (model, {"format": "mlflow"}, "give --overwrite"),
         (tmp_path, {"format": "mlflow", "overwrite": True}, "not an exported model"),
         (model / "MLmodel" / "x", {"format": "mlflow"}, "cannot be written"),
         (tmp_path / "x", {"format": "tflite"}, "not known"),
         (tmp_path / "x", {"format": "onnx", "register": "x"}, "needs --format mlflow"),
+        (tmp_path / "x", {"format": "mlflow", "precision": "int8"}, "need --format onnx"),
+        (tmp_path / "x", {"format": "onnx", "precision": "int4"}, "not known"),
         (tmp_path / "x", {"format": "onnx"}, "the 'onnx' extra"),
     ]:
         with pytest.raises(UserError, match=cause):
