@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from depthscene.errors import UserError
+from depthscene.notebook import Tabular
 
 if TYPE_CHECKING:
     from depthscene.inference.classifier import Classifier, Pair, Picture
@@ -18,7 +19,7 @@ MOST_EXPLAINED = 200
 
 
 @dataclass(frozen=True)
-class Predicted:
+class Predicted(Tabular):
     predictions: "list[Prediction]"
     stretches: "list[Stretch]" = field(default_factory=list)
     """The time that each recording spends in each room, in order."""
@@ -91,8 +92,7 @@ def predict(
         Ray Data workers, or 0 for this process. By default Ray is used past 2,000 frames.
     """
     check_device(device)
-    if workers is not None and workers < 0:
-        raise UserError(f"--workers is {workers}. Give 1 or more, or 0 for this process.")
+    check_workers(workers)
     folder, pairs = find_bundle(run), _pairs(rgb, depth)
     if explain and not os.fspath(explain).lower().endswith(".html"):
         raise UserError(f"Explanations are a web page, so {explain} should end in .html.")
@@ -142,6 +142,11 @@ def predict(
 def _check_explainable(explain: object, frames: int) -> None:
     if explain and frames > MOST_EXPLAINED:
         raise UserError(f"--explain takes up to {MOST_EXPLAINED} frames, not {frames:,}.")
+
+
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 0:
+        raise UserError(f"--workers is {workers}. Give 1 or more, or 0 for this process.")
 
 
 def check_device(device: str) -> None:

@@ -9,6 +9,7 @@ import torch
 
 from depthscene.cache.block_format import Arrays
 from depthscene.cache.blocks import NETWORK_BATCH, Blocks, FrameEncoder
+from depthscene.cache.folder import cache_root
 from depthscene.contracts import Batch, Encoder, Method
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
@@ -19,16 +20,12 @@ from depthscene.model_folders import digest
 from depthscene.numerics.devices import local_device
 from depthscene.numerics.full_precision import full_precision
 from depthscene.numerics.precision import fast_precision, has_bf16
-from depthscene.storage import Location, home
+from depthscene.storage import Location
 from depthscene.tensor_files import state_digest
 
 FORMAT_VERSION = 3
 
 _folders: dict[Hashable, tuple[str, bool]] = {}
-
-
-def cache_root() -> Location:
-    return home() / "cache" / "encoded"
 
 
 def folder_name(method: Method, state: Batch, device: str, bf16: bool, *more: str) -> str:

@@ -12,8 +12,10 @@ from typing import Annotated, Any, get_args
 import cyclopts
 
 import depthscene
+from depthscene.cli.auditing import print_audit
 from depthscene.cli.comparing import print_comparison
 from depthscene.cli.datasets import print_summary
+from depthscene.cli.housekeeping import print_cleaned, print_runs
 from depthscene.cli.output import print_table
 from depthscene.cli.predicting import print_csv, print_predictions
 from depthscene.cli.searching import print_tuning
@@ -87,6 +89,10 @@ def _print_export(result: Any) -> None:
         print(f"Registered as {result.registered}")
 
 
+def _print_embedded(result: Any) -> None:
+    print(f"Wrote {result.width:,} features for each of {result.count:,} frame(s) to {result.path}")
+
+
 def _print_json(result: Any) -> None:
     print(json.dumps(asdict(result), default=str))
 
@@ -117,11 +123,15 @@ PRINTERS: dict[Callable, dict[str, Printer]] = {
     resume: _printers(print_training),
     depthscene.evaluate: _printers(print_evaluation),
     depthscene.compare: _printers(print_comparison),
+    depthscene.audit: _printers(print_audit),
     depthscene.predict: _printers(print_predictions) | {"csv": print_csv},
+    depthscene.embed: _printers(_print_embedded),
     depthscene.encode: _printers(lambda result: print(f"Encoded {result.count} depth map(s)")),
     depthscene.export: _printers(_print_export),
     depthscene.serve: _until_ctrl_c("Serving at {0}/predict. The API is described at {0}/docs"),
     depthscene.ui: _until_ctrl_c("MLflow's UI is at {}"),
+    depthscene.runs: _printers(print_runs),
+    depthscene.clean: _printers(print_cleaned),
 }
 """For each verb, how its result is printed by default and under each flag."""
 

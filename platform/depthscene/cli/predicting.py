@@ -1,13 +1,10 @@
 """How predictions are printed."""
 
-import csv
-import re
 import sys
 
 from depthscene.api import predicting
 from depthscene.cli.output import print_table
-
-FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+from depthscene.spreadsheets import write_csv
 
 
 def print_predictions(result: predicting.Predicted) -> None:
@@ -26,20 +23,13 @@ def print_predictions(result: predicting.Predicted) -> None:
 
 
 def print_csv(result: predicting.Predicted) -> None:
-    # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name.
-    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     classes = (f"p_{name}" for name in result.predictions[0].probabilities)
     timed = any(hasattr(each, "time") for each in result.predictions)
     more = ["time", "frame_label"] * timed
-    writer.writerow(["rgb", "label", *classes, "unknown", "sensors", "notice", *more])
+    write_csv(sys.stdout, [["rgb", "label", *classes, "unknown", "sensors", "notice", *more]])
     for each in result.predictions:
-        names = (_as_text(each.rgb or ""), _as_text(each.label))
+        names = (each.rgb or "", each.label)
         shares = (round(share, 6) for share in each.probabilities.values())
         remarks = (int(each.unknown), "+".join(each.sensors), each.notice or "")
-        when = [getattr(each, "time", ""), _as_text(getattr(each, "frame_label", each.label))]
-        writer.writerow([*names, *shares, *remarks, *when * timed])
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell such as =1+1, unless an apostrophe comes first."""
-    return f"'{cell}" if FORMULA_START.match(cell) else cell
+        when = [getattr(each, "time", ""), getattr(each, "frame_label", each.label)]
+        write_csv(sys.stdout, [[*names, *shares, *remarks, *when * timed]])

@@ -1,5 +1,6 @@
 """Reads recipes and overrides. All of them are dotted paths until they are validated."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,9 @@ from depthscene.methods import method_class
 from depthscene.settings import flatten
 from depthscene.storage import local_path
 
+Recipe = str | os.PathLike[str] | Mapping[str, Any]
+
+INLINE = "The recipe"
 RECIPES = Path(__file__).with_name("recipes")
 TEXT_SETTINGS = {"data", "name"}
 NO_DATA = "No data set is named. Add data=DATASET, the output of `depthscene ingest`."
@@ -24,12 +28,47 @@ def recipe_names() -> list[str]:
     return sorted(file.stem for file in RECIPES.glob("*.yaml"))
 
 
-def load(
-    recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | Iterable[str] = ()
-) -> Experiment:
-    """`recipe` is a shipped name or a YAML file. Overrides are a mapping or `key=value` words."""
+def recipe_text(recipe: Recipe) -> str:
+    """As a command takes it: a name, a path, or a mapping as one line of YAML."""
+    if not isinstance(recipe, Mapping):
+        return os.fspath(recipe)
+    return yaml.safe_dump(
+        plain(recipe), default_flow_style=True, sort_keys=False, width=1e9
+    ).strip()
+
+
+def recipe_name(recipe: Recipe) -> str:
+    """What a run that has no name is called after."""
+    if _is_inline(text := recipe_text(recipe)):
+        text = str(_parse_yaml(text, INLINE).get("extends") or "recipe")
+    return Path(text).stem
+
+
+def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as YAML could have given them. In Python they may hold paths and NumPy's numbers."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, Mapping | range):
+            return dict(value) if isinstance(value, Mapping) else list(value)
+        raise TypeError(f"a {type(value).__name__} is no text, number, list or dict")
+
+    converted = {}
+    for key, value in settings.items():
+        try:
+            converted[str(key)] = json.loads(json.dumps(value, default=convert))
+        except (TypeError, ValueError) as error:
+            raise UserError(f"The setting {key} cannot be used: {error}.") from None
+    return converted
+
+
+def load(recipe: Recipe, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Experiment:
+    """A recipe is a shipped name, a YAML file or a mapping. Overrides may be `key=value` words."""
     settings = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-    return _validate(_read_recipe(os.fspath(recipe), Path(), ()) | flatten(settings))
+    return _validate(_read_recipe(recipe_text(recipe), Path(), ()) | flatten(settings))
 
 
 def with_settings(experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
@@ -64,7 +103,13 @@ def _parse_yaml(content: str | bytes, source: object) -> Any:
         raise UserError(f"{source} is not valid YAML: {cause}") from None
 
 
+def _is_inline(reference: str) -> bool:
+    return reference.startswith("{") and reference.endswith("}")
+
+
 def _read_recipe(reference: str, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+    if _is_inline(reference):
+        return _extended(_parse_yaml(reference, INLINE), INLINE, folder, chain)
     shipped = reference in recipe_names()
     file = RECIPES / f"{reference}.yaml" if shipped else folder / local_path(reference, "A recipe")
     file = file.resolve()
@@ -75,11 +120,16 @@ def _read_recipe(reference: str, folder: Path, chain: tuple[Path, ...]) -> dict[
         )
     if file in chain:
         raise UserError(f"{file} extends itself.")
-    content = _parse_yaml(file.read_bytes(), file)
+    return _extended(_parse_yaml(file.read_bytes(), file), file, file.parent, (*chain, file))
+
+
+def _extended(
+    content: Any, source: object, folder: Path, chain: tuple[Path, ...]
+) -> dict[str, Any]:
     if not isinstance(content, dict):
-        raise UserError(f"{file} must hold a mapping of settings, such as `extends: acm-frozen`.")
+        raise UserError(f"{source} must hold a mapping of settings, such as `extends: acm-frozen`.")
     base = content.pop("extends", None)
-    return (_read_recipe(str(base), file.parent, (*chain, file)) if base else {}) | flatten(content)
+    return (_read_recipe(str(base), folder, chain) if base else {}) | flatten(content)
 
 
 def _validate(flat: Mapping[str, Any]) -> Experiment:

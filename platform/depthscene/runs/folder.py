@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from depthscene import plugins
 from depthscene.data.splits import SPLIT_NAMES
 from depthscene.errors import UserError
-from depthscene.runs.lock import live_drivers
+from depthscene.runs.lock import SECONDS_UNTIL_STALE, live_drivers, sole_driver
 from depthscene.runs.record import (
     FORMAT_VERSION,
     Kind,
@@ -22,11 +22,15 @@ from depthscene.runs.record import (
     settings_digest,
 )
 from depthscene.storage import Location, home, read_versioned
+from depthscene.trees import delete, file_sizes, is_link
 
 if TYPE_CHECKING:
     from depthscene.config import Experiment
 
 RECORD = "run.json"
+BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet")
+DAMAGED = (UserError, KeyError, TypeError)
+"""What reading a damaged record raises."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,39 @@ class Run:
     ) -> "Run":
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         run = cls(home() / "runs" / (experiment.name or f"{recipe}-{stamp}"))
-        if run.folder.exists():
-            raise UserError(
-                f"A run named {run.name!r} exists. Choose another name, "
-                f"or continue it with: depthscene resume {run.folder}"
-            )
         settings = experiment.model_dump(mode="json")
         identity = command, fingerprint, settings, settings_digest(settings), library_versions()
-        run._write(Record(kind, "running", time.time(), *identity))
+        with run._taking_over() if run.folder.exists() else nullcontext():
+            run._write(Record(kind, "running", time.time(), *identity))
         return run
+
+    @contextmanager
+    def _taking_over(self) -> Iterator[None]:
+        """Empty the folder of an earlier run of this name, if that stopped before any work."""
+        if not self.is_active() and self._is_blank():
+            earlier = self.record()
+            with sole_driver(self.drivers):
+                if self._is_blank() and self.record() == earlier:  # or a rival was quicker
+                    self.empty()
+                    yield
+                    return
+        raise UserError(
+            f"A run named {self.name!r} exists. Choose another name, delete it with `depthscene "
+            f"clean`, or continue it with: depthscene resume {self.folder}"
+        )
+
+    def _is_blank(self) -> bool:
+        files = {file for file in file_sizes(self.folder) if file.parent.name != self.drivers.name}
+        blank = Path(RECORD) in files and all(file.name in BEFORE_ANY_WORK for file in files)
+        with suppress(*DAMAGED):
+            return blank and not is_link(self.folder) and self.record().status != "finished"
+        return False
+
+    def empty(self) -> None:
+        """Delete all but the lock and the record, so that after a kill it is still a run."""
+        for child in self.folder.children():
+            if child not in (self.drivers, self.folder / RECORD):
+                delete(child)
 
     @classmethod
     def find(cls, reference: str | os.PathLike[str]) -> "Run | None":
@@ -112,6 +140,10 @@ class Run:
         return self.folder / "report.html"
 
     @property
+    def audit(self) -> Location:
+        return self.folder / "audit"
+
+    @property
     def drivers(self) -> Location:
         return self.folder / "drivers"
 
@@ -119,6 +151,15 @@ class Run:
         """A driver that met SIGKILL could not record that it was killed."""
         status = self.record().status
         return "killed" if status == "running" and not live_drivers(self.drivers) else status
+
+    def is_active(self) -> bool:
+        """Whether a process is working on it, or has just made it and will take its lock next."""
+        if self.drivers.children():
+            return bool(live_drivers(self.drivers))
+        with suppress(*DAMAGED):
+            record = self.record()
+            return record.status == "running" and time.time() < record.started + SECONDS_UNTIL_STALE
+        return False
 
     def record(self) -> Record:
         return Record.of(read_versioned(self.folder / RECORD, "run", FORMAT_VERSION))
@@ -165,10 +206,13 @@ class Run:
         self.update(seconds=seconds)
 
 
+def runs_at_home() -> list[Run]:
+    return [Run(folder) for folder in (home() / "runs").children() if (folder / RECORD).exists()]
+
+
 def is_in_use(dataset: Location) -> bool:
     """Whether a run under this home is working on the data set."""
     return any(
         live_drivers(run.drivers) and Location.of(run.record().settings["data"]) == dataset
-        for run in map(Run, (home() / "runs").children())
-        if (run.folder / RECORD).exists()
+        for run in runs_at_home()
     )

@@ -38,6 +38,13 @@ def list_frames(
         raise UserError("\n  ".join(["Nothing was classified:", *faults]))
     if not listing.entries:
         raise UserError(f"{sources[0][0]} holds no images.")
+    return settled_entries(listing, depth_unit, camera)
+
+
+def settled_entries(
+    listing: Listing, depth_unit: DepthUnit | None, camera: Intrinsics | None
+) -> list[Entry]:
+    """Each with its depth unit and intrinsics."""
     if any(entry.depth for entry in listing.entries):
         settle_unit(listing, depth_unit)
     settle_intrinsics(listing, camera)

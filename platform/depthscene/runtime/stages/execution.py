@@ -46,13 +46,14 @@ class Stage:
         self, make_worker: Callable[[], Callable[..., Result]], items: Sequence
     ) -> list[Result]:
         """Each item is a batch of plain values, which Arrow can hold."""
+        return self._collect(range(len(items)), self.stream(make_worker, items))
+
+    def stream(self, make_worker: Callable[[], Callable], items: Sequence) -> Finished:
+        """As `map`, for results that are too large to hold all at once."""
         numbers = range(len(items))
         if not self.uses_ray(len(items)):
-            return self._collect(
-                numbers, self._on_threads(make_worker, numbers, zip(items, strict=True))
-            )
-        source = partial(_as_rows, numbers, items)
-        return self._collect(numbers, self._on_ray(make_worker, source, _items, len(items)))
+            return self._on_threads(make_worker, numbers, zip(items, strict=True))
+        return self._on_ray(make_worker, partial(_as_rows, numbers, items), _items, len(items))
 
     def map_shards(
         self,

@@ -44,13 +44,11 @@ def predict_entries(
     workers: int | None,
 ) -> tuple[list[Prediction], list[Stretch]]:
     tasks = tasks_for(entries, every, FRAMES_AT_ONCE)
-    frames = sum(entry.recording.frames if entry.recording else 1 for entry in entries)
     make_worker = partial(_task_classifier, bundle, rotate, device)
     if len(tasks) == 1 and not workers:
         results = [make_worker()(pickle.dumps(tasks[0]))]
     else:
-        workers = 0 if workers is None and frames <= MOST_WITHOUT_RAY else workers
-        stage = Stage("Classifying", workers, device != "cpu", 2, [bundle, *reads])
+        stage = stage_for("Classifying", bundle, entries, reads, device, workers)
         results = stage.map(make_worker, list(map(pickle.dumps, tasks)))
     notices = unpaired_notices(entries, sum(result.unpaired for result in results))
     for notice in dict.fromkeys([*(line for each in results for line in each.notices), *notices]):
@@ -73,6 +71,19 @@ def predict_entries(
         else:
             predictions.append(own[0][0])
     return predictions, stretches
+
+
+def stage_for(
+    title: str,
+    bundle: Location,
+    entries: list[Entry],
+    reads: list[Location],
+    device: str,
+    workers: int | None,
+) -> Stage:
+    frames = sum(entry.recording.frames if entry.recording else 1 for entry in entries)
+    workers = 0 if workers is None and frames <= MOST_WITHOUT_RAY else workers
+    return Stage(title, workers, device != "cpu", 2, [bundle, *reads])
 
 
 def _task_classifier(folder: Location, rotate: int, device: str) -> Callable[[bytes], _Classified]:
