@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -42,23 +41,22 @@ def open_run(reference: Reference) -> Run:
 def overrides_of(data: Reference | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """A verb's `data` and `settings` arguments, by dotted path."""
     from depthscene.config import flatten
+    from depthscene.config.loading import plain
 
-    return flatten({**({"data": data} if data else {}), **(settings or {})})
+    return flatten(plain({**({"data": data} if data else {}), **(settings or {})}))
 
 
-def command_line(kind: Kind, recipe: Reference, settings: Mapping[str, Any]) -> str:
+def command_line(kind: Kind, recipe: Reference | Mapping, settings: Mapping[str, Any]) -> str:
     """The command that repeats a run."""
-    words = ["depthscene", "train" if kind == "train" else "tune", os.fspath(recipe)]
+    from depthscene.config.loading import recipe_text
+
+    words = ["depthscene", "train" if kind == "train" else "tune", recipe_text(recipe)]
     for path, value in settings.items():
         if not isinstance(value, str):
             value = yaml.safe_dump([value], default_flow_style=True, width=10_000).strip()[1:-1]
         if path != "name":
             words.append(f"{path}={value}")
     return shlex.join(words)
-
-
-def recipe_name(recipe: Reference) -> str:
-    return Path(recipe).stem
 
 
 def supervise(run: Run, complete: Callable[[], object]) -> None:

@@ -10,6 +10,7 @@ from depthscene.results import Training
 
 if TYPE_CHECKING:
     from depthscene.config import Experiment
+    from depthscene.config.loading import Recipe
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
 
@@ -38,7 +39,7 @@ class Tuning(Training):
 
 
 def tune(
-    recipe: str | os.PathLike[str],
+    recipe: str | os.PathLike[str] | Mapping[str, Any],
     data: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Tuning:
@@ -47,7 +48,8 @@ def tune(
     `settings` are as for `train`, with the search's own, as in `{"search.trials": 40}`.
     """
     from depthscene import config
-    from depthscene.api.lifecycle import command_line, overrides_of, recipe_name
+    from depthscene.api.lifecycle import command_line, overrides_of
+    from depthscene.config.loading import recipe_name
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
     from depthscene.runs.seen_frames import keep_training_frames
@@ -93,7 +95,7 @@ def tuning_result(run: "Run") -> Tuning:
 
 
 def trainable(
-    recipe: str | os.PathLike[str],
+    recipe: str | os.PathLike[str] | Mapping[str, Any],
     data: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> type:
@@ -119,7 +121,7 @@ def trainable(
     return trainable_for(SearchPlan(base, dataset, cache_root()))
 
 
-def _with_data(recipe: str | os.PathLike[str], overrides: Mapping[str, Any]) -> "Experiment":
+def _with_data(recipe: "Recipe", overrides: Mapping[str, Any]) -> "Experiment":
     from depthscene.config.loading import NO_DATA, load
 
     if not (experiment := load(recipe, overrides)).data:

@@ -8,11 +8,11 @@ from depthscene.results import Training
 
 
 def train(
-    recipe: str | os.PathLike[str],
+    recipe: str | os.PathLike[str] | Mapping[str, Any],
     data: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Training:
-    """Train a recipe, a shipped name or a YAML file, on a data set.
+    """Train a recipe, a shipped name, a YAML file or a dict, on a data set.
 
     `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`. With no data,
     `acm-text` makes a model from names alone: `{"classes": ["kitchen", "corridor"]}`.
@@ -21,10 +21,10 @@ def train(
     from depthscene.api.lifecycle import (
         command_line,
         overrides_of,
-        recipe_name,
         supervise,
         training_result,
     )
+    from depthscene.config.loading import recipe_name
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
     from depthscene.runs.seen_frames import keep_training_frames
