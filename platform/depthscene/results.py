@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from depthscene.notebook import Tabular
+
 Interval = tuple[float, float]
 
 UNVALIDATED = (
@@ -21,7 +23,7 @@ class UnderCondition:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     count: int
     mean_class_accuracy: float
     """The mean of `per_class`, from 0 to 1."""
@@ -44,7 +46,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Tabular):
     run: str
     """The run's folder."""
     mlflow_run_id: str | None

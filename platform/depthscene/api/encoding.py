@@ -4,9 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from depthscene.notebook import Tabular
+
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoding(Tabular):
     count: int
     files: tuple[str, ...]
     notices: list[str]

@@ -7,12 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
 from depthscene.errors import UserError
+from depthscene.notebook import Tabular
 
 Format = Literal["onnx", "mlflow"]
 
 
 @dataclass(frozen=True)
-class Exported:
+class Exported(Tabular):
     path: str
     format: Format
     inputs: dict[str, str]

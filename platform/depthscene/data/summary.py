@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from depthscene.data.dataset import Dataset
 from depthscene.data.leaks import copy_sets, crossing_rows, group_notices, numbered, split_notices
+from depthscene.notebook import Tabular
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Tabular):
     dataset: str
     classes: list[str]
     splits: dict[str, int]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from depthscene.config import flatten
+from depthscene.notebook import Tabular
 from depthscene.numerics.intervals import FEWEST_GROUPS, intervals_of_mean
 from depthscene.results import Interval
 from depthscene.runs.folder import Run
@@ -41,7 +42,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
     split: str
     same_data: bool
     settings: dict[str, list[Any]]
