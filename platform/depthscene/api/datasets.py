@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from depthscene.api.argument_types import wrong_type
 from depthscene.errors import UserError
 
 if TYPE_CHECKING:
@@ -80,11 +81,15 @@ def ingest(
     from depthscene.storage import Location
 
     given = [each for each in (source, *paths, dataset) if each is not None]
-    sources = [
-        each if is_table(each) else readable_path(each).absolute()
+    named = [
+        each
         for part in given[:-1]
         for each in (part if isinstance(part, list | tuple) and not is_table(part) else [part])
     ]
+    for each in named + given[-1:]:
+        if not (is_table(each) or isinstance(each, str | os.PathLike)):
+            raise wrong_type("ingest", "paths", "paths or tables", each)
+    sources = [each if is_table(each) else readable_path(each).absolute() for each in named]
     if not sources or is_table(given[-1]):
         raise UserError("Give one source or more, and then the data set to write.")
     if isinstance(classes, str):
