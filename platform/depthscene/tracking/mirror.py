@@ -14,6 +14,7 @@ from depthscene.runs.trials import Trial, trial_numbers
 from depthscene.settings import flatten
 from depthscene.storage import Location
 from depthscene.tracking.links import FOLDER_TAG, KEY_TAG, digest, run_key, update_link
+from depthscene.tracking.local_artifacts import link_artifact
 from depthscene.tracking.remote import RemoteRun
 from depthscene.tracking.store import Store
 
@@ -120,7 +121,7 @@ class Mirror:
             with TemporaryDirectory() as scratch:
                 (copy := Path(scratch, artifact.name)).write_bytes(artifact.read_bytes())
                 self.client.log_artifact(self.remote.id, str(copy))
-        else:
+        elif self.store.is_server or not link_artifact(self.client, self.remote.id, artifact):
             with artifact.as_local_folder() as folder:
                 self.client.log_artifacts(self.remote.id, str(folder), artifact.name)
         self.remote.send({}, {tag: stamp}, [], {})
