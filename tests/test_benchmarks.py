@@ -6,7 +6,7 @@ import pytest
 
 NAMES = """accuracy all commands dmp_recipes dmp_scale dmp_search dmp_speed dmp_table
 fit_depth_head gpu_check hha inference ingest large names recordings recovery scaling search
-startup streaming tables training verbs"""
+startup streaming tables training verbs wrong_labels"""
 
 
 def test_every_benchmark_is_listed_and_gives_help(capsys, monkeypatch):

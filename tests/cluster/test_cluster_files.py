@@ -83,7 +83,7 @@ def test_the_rayjob_names_a_real_recipe_and_settings():
 
 
 @pytest.mark.parametrize(
-    "verb", ["ingest", "train", "tune", "resume", "evaluate", "predict", "encode"]
+    "verb", ["ingest", "train", "tune", "resume", "evaluate", "predict", "encode", "audit", "embed"]
 )
 def test_each_long_verb_has_a_job(verb):
     assert verb in VERBS

@@ -12,7 +12,7 @@ MOST_PRINTED = 10
 
 def print_audit(result: "Audit") -> None:
     disputed = result.disputed
-    print(f"The model disputes {len(disputed):,} of {len(result.suspects):,} training labels.")
+    print(f"{len(disputed):,} of {len(result.suspects):,} training labels are disputed.")
     if worst := disputed[:MOST_PRINTED]:
         rows = ([each.rgb, each.label, each.suggested, f"{each.score:.4f}"] for each in worst)
         print_table(["most doubtful", "label", "suggested", "score"], rows)

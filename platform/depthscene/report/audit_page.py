@@ -26,13 +26,23 @@ def write_audit(audit: Audit, run: str, dataset: Dataset) -> None:
 def _write_table(audit: Audit) -> None:
     """Near copies that are not ranked, such as test frames, follow the ranked frames."""
     sets = {each.row: number for number, own in enumerate(audit.duplicates, 1) for each in own}
-    rows: list[list[object]] = [["rgb", "label", "suggested", "score", "split", "duplicate_set"]]
+    rows: list[list[object]] = [
+        ["rgb", "label", "suggested", "score", "group", "split", "duplicate_set"]
+    ]
     rows += (
-        [each.rgb, each.label, each.suggested, each.score, "train", sets.pop(each.row, "")]
+        [
+            each.rgb,
+            each.label,
+            each.suggested,
+            each.score,
+            each.group,
+            "train",
+            sets.pop(each.row, ""),
+        ]
         for each in audit.suspects
     )
     unranked = (each for copies in audit.duplicates for each in copies if each.row in sets)
-    rows += ([each.rgb, each.label, "", "", each.split, sets[each.row]] for each in unranked)
+    rows += ([each.rgb, each.label, "", "", "", each.split, sets[each.row]] for each in unranked)
     write_csv(text := io.StringIO(), rows)
     Location(audit.csv).write_bytes(text.getvalue().encode(errors="replace"))
 

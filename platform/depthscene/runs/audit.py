@@ -9,7 +9,7 @@ from depthscene.data.dataset import Dataset
 from depthscene.data.leaks import copy_sets
 from depthscene.data.splits import TRAIN
 from depthscene.notebook import Tabular
-from depthscene.numerics.metrics import fit_temperature, log_softmax
+from depthscene.numerics.label_doubt import believe
 from depthscene.runs.predictions import Predictions
 
 
@@ -19,9 +19,13 @@ class Suspect:
     """The frame's name in the data set."""
     label: str
     suggested: str
-    """The likeliest class. It is the label itself where the model agrees."""
+    """The likeliest class. It is the label itself where nothing disputes that."""
     score: float
-    """One minus the probability of the label."""
+    """1 - `probability` x `group_share`."""
+    probability: float
+    """Of the label, by a model that never saw the frame's group."""
+    group_share: float
+    """Of the frames of its group that have this label."""
     group: str
     row: int
     """Its place in the data set."""
@@ -51,21 +55,21 @@ class Audit(Tabular):
 
 
 def ranked_suspects(held_out: Predictions) -> list[Suspect]:
-    labels, scores = held_out.labels, held_out.scores.astype(np.float64)
-    logs = log_softmax(scores / fit_temperature(scores, labels))
-    own = logs[np.arange(len(labels)), labels]
-    # Where no sensor works every class ties, which says nothing against the label.
-    suggested = np.where(own == logs.max(1), labels, logs.argmax(1))
+    groups = np.unique(held_out.groups, return_inverse=True)[1]
+    belief = believe(held_out.scores, held_out.labels, groups)
+    trust = belief.probability * belief.group_share
     return [
         Suspect(
             held_out.names[place],
-            held_out.classes[labels[place]],
-            held_out.classes[suggested[place]],
-            float(-np.expm1(own[place])),
+            held_out.classes[held_out.labels[place]],
+            held_out.classes[belief.suggested[place]],
+            float(1 - trust[place]),
+            float(belief.probability[place]),
+            float(belief.group_share[place]),
             held_out.groups[place],
             int(held_out.rows[place]),
         )
-        for place in np.argsort(own, kind="stable").tolist()
+        for place in np.argsort(trust, kind="stable").tolist()
     ]
 
 
