@@ -34,7 +34,7 @@ def test_a_dict_is_a_recipe_and_its_command_repeats_it():
 @pytest.mark.parametrize("verb", VERBS, ids=lambda verb: verb.__name__)
 def test_every_argument_of_a_wrong_type_is_a_user_error(verb, trained, rooms_manifest, tmp_path):
     assert pickle.loads(pickle.dumps(verb)) is verb
-    with pytest.raises(UserError, match="unexpected keyword|missing"):
+    with pytest.raises(UserError, match=r"unexpected keyword|missing"):
         verb(epochs=1)
     sound = {"run": trained, "recipe": "dmp", "format": "onnx", "out": tmp_path / "out.parquet"}
     sound |= dict.fromkeys(("source", "rgb", "depth"), rooms_manifest) | {
@@ -48,6 +48,8 @@ def test_every_argument_of_a_wrong_type_is_a_user_error(verb, trained, rooms_man
     }
     if verb is depthscene.ingest:
         needed = {name: sound[name] for name in ("source", "dataset")}
+    if verb is depthscene.encode:
+        needed["depth_unit"] = "mm"
     for name, parameter in parameters.items():
         with pytest.raises(UserError, match="object"):
             if parameter.kind == parameter.VAR_POSITIONAL:

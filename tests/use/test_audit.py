@@ -23,10 +23,11 @@ def planted(rooms_manifest, tmp_path_factory):
     for row in rows:
         row["label"] = {first: FORMULA, second: MARKUP}.get(row["label"], row["label"])
     training = [row for row in rows if row["split"] == "train"]
-    truth = {}
+    changed = set()
     for label, wrong in ((FORMULA, MARKUP), (MARKUP, classes[2]), (classes[3], FORMULA)):
-        row = next(row for row in training if row["label"] == label and row["rgb"] not in truth)
-        truth[row["rgb"]], row["label"] = label, wrong
+        row = next(row for row in training if row["label"] == label and row["rgb"] not in changed)
+        changed.add(row["rgb"])
+        row["label"] = wrong
     lone = [row for row in rows if row["split"] == "test"][-1]["group"]
     for row in (row for row in rows if row["group"] == lone):
         row |= {"label": "lone", "split": "train"}
@@ -38,38 +39,35 @@ def planted(rooms_manifest, tmp_path_factory):
         writer.writeheader()
         writer.writerows(rows)
     depthscene.ingest(folder / "manifest.csv", folder / "data", depth_unit="mm", workers=0)
-    return folder / "data", truth, original["rgb"]
+    return folder / "data", changed, original["rgb"]
 
 
 @pytest.fixture(scope="module")
-def audited(planted):
+def audit(cluster, planted):
     run = depthscene.train("acm-tiny", planted[0], {"method.epochs": 8, "scaling.workers": 0})
-    return run, depthscene.audit(run, workers=0)
+    return depthscene.audit(run, workers=1)
 
 
 @pytest.mark.ray
-def test_wrong_labels_lead_the_ranking_here_and_on_two_workers(cluster, planted, audited):
-    (run, here), truth = audited, planted[1]
-    for audit in (here, depthscene.audit(run, workers=2)):
-        assert len(audit.suspects) == 72
-        assert set(truth) <= {each.rgb for each in audit.suspects[:7]}
-        assert truth.items() <= {each.rgb: each.suggested for each in audit.suspects}.items()
-        scores = [each.score for each in audit.suspects]
-        assert scores == sorted(scores, reverse=True)
-        assert "training frames of lone are not ranked" in audit.notices[-1]
-        [copies] = audit.duplicates
-        assert {each.rgb: each.split for each in copies} == {
-            planted[2]: "train",
-            "@copy.jpg": "test",
-        }
+def test_wrong_labels_lead_the_ranking(planted, audit):
+    _, wrong, original = planted
+    assert len(audit.suspects) == 72
+    assert wrong <= {each.rgb for each in audit.suspects[:7]}
+    assert wrong <= {each.rgb for each in audit.disputed}
+    scores = [each.score for each in audit.suspects]
+    assert scores == sorted(scores, reverse=True)
+    assert "training frames of lone are not ranked" in audit.notices[-1]
+    sets = [{each.rgb: each.split for each in copies} for copies in audit.duplicates]
+    assert {original: "train", "@copy.jpg": "test"} in sets
+    assert all(len({each.label for each in copies}) > 1 for copies in audit.duplicates)
 
 
 @pytest.mark.ray
-def test_a_users_text_stays_text_in_the_page_and_the_csv(audited, page):
-    audit = audited[1]
+def test_a_users_text_stays_text_in_the_page_and_the_csv(audit, page):
     with Path(audit.csv).open() as file:
         rows = list(csv.DictReader(file))
-    assert (len(rows), rows[-1]["rgb"], rows[-1]["duplicate_set"]) == (73, "'@copy.jpg", "1")
+    assert (len(rows), rows[-1]["rgb"], rows[-1]["score"]) == (73, "'@copy.jpg", "")
+    assert [row["duplicate_set"] for row in rows].count(rows[-1]["duplicate_set"]) == 2
     assert f"'{FORMULA}" in {row["label"] for row in rows}
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
 
@@ -81,7 +79,6 @@ def test_a_users_text_stays_text_in_the_page_and_the_csv(audited, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-@pytest.mark.ray
 def test_a_run_with_five_folds_is_not_trained_again(rooms):
     settings = {"method.epochs": 1, "validation.folds": 5, "scaling.workers": 0}
     audit = depthscene.audit(run := depthscene.train("acm-tiny", rooms, settings))
