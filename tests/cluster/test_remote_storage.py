@@ -36,6 +36,7 @@ from cluster.processes import (
 from data.captures import colour, ingested, millimetres, save, write_frames, write_manifest
 from data.recordings import clip, write_bag, write_tum, write_video
 from data.test_official import write_nyuv2
+from depthscene import config
 from depthscene.bucket_path import readable_path
 from depthscene.data.dataset import Dataset
 from depthscene.data.sources import SOURCES
@@ -204,6 +205,17 @@ def test_a_run_lives_in_s3_and_outlasts_an_outage_and_its_tracking_server(
         ]
         written = b"".join(map(Path.read_bytes, files)) + output.encode()
     assert not [secret for secret in (KEY, SECRET, PASSWORD) if secret.encode() in written]
+
+
+def test_runs_in_s3_are_listed_and_cleaned(prefix, remote_home):
+    for name in ("run", "run", "run-2"):  # the first fails before any work
+        experiment = config.load("dmp", {"data": "/frames", "name": name})
+        (run := Run.create(experiment, "dmp", "train", "f00d", "")).update(status="failed")
+    (prefix / "home/cache/encoded/encoder/block.parquet").write_bytes(b"12345")
+    assert api.runs().cache_bytes == 5
+    api.clean("run", cache=True, yes=True)
+    left = api.runs()
+    assert ([each.name for each in left.runs], left.cache_bytes) == ([run.name], 0)
 
 
 def test_wrong_keys_give_a_clear_error_without_them(bucket):

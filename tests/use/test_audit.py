@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import depthscene
-from depthscene import UserError
+from depthscene import UserError, config
 from depthscene.numerics.label_doubt import believe
+from depthscene.runs.folder import Run
 
 FORMULA, MARKUP = "=1+1", "<img src=x onerror=alert(1)>"
 
@@ -87,9 +88,6 @@ def test_a_run_with_five_folds_is_not_trained_again(rooms):
 
 
 def test_an_unfinished_run_is_refused():
-    from depthscene import config
-    from depthscene.runs.folder import Run
-
     run = Run.create(config.load("dmp", {"data": "/frames"}), "dmp", "train", "f00d", "")
     run.update(status="failed")
     with pytest.raises(UserError, match="has not finished"):

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import depthscene
+from data.recordings import clip, write_bag
 from depthscene import UserError
 from depthscene.data.dataset import Dataset
 
@@ -50,6 +51,12 @@ def test_files_give_the_features_of_load_with_any_labels(
     result = depthscene.embed(bundle, [{"rgb": row["rgb"]} for row in rows], out)
     assert pq.read_table(out)["label"].to_pylist() == [None] * len(rows)
     assert "colour image alone" in result.notices[0]
+
+
+def test_a_recordings_rows_have_their_times(bundle, tmp_path):
+    frames, out = clip(0, 6), tmp_path / "f.parquet"
+    depthscene.embed(bundle, write_bag(tmp_path / "a.bag", frames), out, every=0.1)
+    assert pq.read_table(out)["time"].to_pylist() == pytest.approx([0, 0.1], abs=1e-5)
 
 
 def test_a_failure_leaves_what_was_there(bundle, captures, tmp_path):

@@ -1,6 +1,9 @@
 """An audit as a CSV of every ranked frame, and a page with pictures of the worst."""
 
 import io
+from collections.abc import Iterator
+
+import numpy as np
 
 from depthscene.data.dataset import Dataset
 from depthscene.report.page import _write
@@ -17,10 +20,18 @@ def write_audit(audit: Audit, run: str, dataset: Dataset) -> None:
     suspects = audit.disputed[:MOST_SUSPECTS]
     sets = [(len(copies), _each_label_first(copies)) for copies in audit.duplicates[:MOST_SETS]]
     rows = [each.row for each in suspects] + [each.row for _, shown in sets for each in shown]
-    pictures = {row: colour_picture(dataset.read_rows([row])[0].rgb) for row in rows}
-    shown = {"suspects": suspects, "sets": sets, "pictures": pictures}
+    content = {"suspects": suspects, "sets": sets, "pictures": dict(_pictures(dataset, rows))}
     title = f"Labels to check in {dataset.location.name}"
-    _write(Location(audit.page), "audit.html", title=title, run=run, audit=audit, **shown)
+    _write(Location(audit.page), "audit.html", title=title, run=run, audit=audit, **content)
+
+
+def _pictures(dataset: Dataset, rows: list[int]) -> Iterator[tuple[int, str]]:
+    """A shard at a time, so that each is read once and few whole frames are in memory."""
+    shards = dataset.index["shard"].to_numpy()[rows]
+    for shard in np.unique(shards):
+        own = np.array(rows)[shards == shard].tolist()
+        for row, frame in zip(own, dataset.read_rows(own), strict=True):
+            yield row, colour_picture(frame.rgb)
 
 
 def _write_table(audit: Audit) -> None:

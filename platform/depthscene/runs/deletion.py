@@ -74,4 +74,4 @@ def _bytes_without_data(folder: Location, sizes: dict[Path, int]) -> int:
 
 
 def _refusal(cause: str) -> UserError:
-    return UserError(f"{cause} It was not deleted.")
+    return UserError(f"{cause} Nothing was deleted.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from depthscene.data.decoding.depth import DepthUnit
 from depthscene.data.ingest.tasks import check_every
+from depthscene.data.layout.file_tree import IMAGE_SUFFIXES
 from depthscene.data.sources import SOURCES, choose_format, manifest, unwrapped
 from depthscene.data.sources.base import Choices, Entry, Listing
 from depthscene.data.sources.rows import TABLE, rows_of
@@ -38,5 +39,7 @@ def list_with_any_labels(
 def _labelled(source: Any, choices: Choices) -> Listing:
     if not isinstance(source, Path):
         return manifest.listing_of(rows_of(source), TABLE, Path.cwd(), choices, Listing([]))
+    if source.suffix.lower() in IMAGE_SUFFIXES:  # or it would be tried as a manifest
+        return Listing([])
     path = unwrapped(source.absolute())
     return SOURCES[choose_format(path, None)].listing(path, choices)

@@ -35,7 +35,7 @@ def list_frames(
     for source, depth in sources:
         listing.add(_listing(source, depth, choices))
     if faults := [*listing.broken, *listing.problems, *dict.fromkeys(listing.mistakes)]:
-        raise UserError("\n  ".join(["Nothing was classified:", *faults]))
+        raise UserError("\n  ".join(["The frames cannot be read:", *faults]))
     if not listing.entries:
         raise UserError(f"{sources[0][0]} holds no images.")
     return settled_entries(listing, depth_unit, camera)

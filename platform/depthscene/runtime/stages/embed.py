@@ -99,9 +99,8 @@ def _write(rows: Iterator[dict], out: Location) -> tuple[int, int]:
     schema = COLUMNS.append(pa.field("features", pa.list_(pa.float32(), width))).with_metadata(MARK)
     rows = chain([first], rows)
     with TemporaryDirectory() as scratch:
-        with pq.ParquetWriter(
-            file := f"{scratch}/features", schema, use_dictionary=False
-        ) as writer:
+        file = f"{scratch}/features.parquet"
+        with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
             while group := list(islice(rows, GROUP_BYTES // (4 * width) + 1)):
                 writer.write_table(pa.Table.from_pylist(group, schema))
                 count += len(group)
@@ -126,10 +125,9 @@ def _task_embedder(folder: Location, rotate: int, device: str) -> Callable[[byte
                 lacking = [NO_DEPTH] * (wants_depth and each.frame.depth is None)
                 result.notices |= dict.fromkeys(reading.notices + lacking)
                 entry = entry_at[each.position]
-                about = {key: getattr(entry, key) or None for key in ("label", "group", "split")}
-                result.rows.append(
-                    about | {k: getattr(each, k) for k in ("name", "time", "position")}
-                )
+                row = {"name": each.name, "time": each.time, "position": each.position}
+                row |= {key: getattr(entry, key) or None for key in ("label", "group", "split")}
+                result.rows.append(row)
                 yield reading.frame
 
         if (first := next(rest := frames(), None)) is not None:  # part of a recording may have none
