@@ -87,7 +87,7 @@ def ingest(
         for each in (part if isinstance(part, list | tuple) and not is_table(part) else [part])
     ]
     for each in named + given[-1:]:
-        if not (is_table(each) or isinstance(each, str | os.PathLike)):
+        if not (is_table(each) or isinstance(each, str | os.PathLike | Location)):
             raise wrong_type("ingest", "paths", "paths or tables", each)
     sources = [each if is_table(each) else readable_path(each).absolute() for each in named]
     if not sources or is_table(given[-1]):
