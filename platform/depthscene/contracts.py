@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from depthscene.errors import UserError
 from depthscene.frames import Frame
+from depthscene.numerics.raw_frames import RawFrames, by_size
 from depthscene.settings import Settings
 
 Batch = dict[str, Tensor]
@@ -80,12 +81,19 @@ class Panel:
     bars: dict[str, float] | None = None
 
 
-class Encoder(nn.Module, ABC):
+class Encoder(nn.Module):
     """Turns frames into a model's input. It treats each frame alone and never learns."""
 
-    @abstractmethod
     def prepare(self, frames: Sequence[Frame], device: torch.device) -> Batch:
-        """The part that is no network (resizing, HHA, SIFT), and so lies outside an ONNX graph."""
+        """The part that is no network: resizing, HHA, SIFT. Override this or `prepare_raw`."""
+        return by_size(self.prepare_raw, frames, device)
+
+    def prepare_raw(self, frames: RawFrames) -> Batch:
+        """The same for frames of one size, in torch alone, so that ONNX can hold it."""
+        raise UserError(
+            f"{type(self).__name__} does not define `prepare_raw`, so ONNX cannot hold its "
+            "preprocessing. Export with --format mlflow."
+        )
 
     def forward(self, prepared: Batch) -> Batch:
         """The frozen network, where there is one."""
@@ -102,13 +110,23 @@ class Model(nn.Module, ABC):
     def forward(self, encoded: Batch) -> Tensor: ...
 
     def sensors(self, batch: Batch) -> Batch:
-        """Where `rgb` and `depth`, if it reads them, work in a prepared or encoded batch."""
+        """Where `rgb` and `depth`, if it reads them, work in a prepared or encoded batch.
+
+        The one that it relies on most comes first.
+        """
         column = next(iter(batch.values()))
         return {"rgb": column.new_ones(column.shape[0], dtype=torch.bool)}
 
     def embed(self, encoded: Batch) -> Tensor:
         """Each frame's features [B,E], before any class is scored."""
         raise UserError("This method gives no features: its model does not define `embed`.")
+
+    def frozen_features(self, encoded: Batch) -> Tensor | None:
+        """Features of length 1 that training cannot change, if it has any. 0 for a dead sensor.
+
+        A room of an unknown kind lies far from every class in them.
+        """
+        return None
 
     def by_one_sensor(self, encoded: Batch) -> dict[str, Batch]:
         """By sensor, the batch as it would be with the others dead, where that can be told."""

@@ -135,7 +135,7 @@ def predict(
         classifier = load(str(folder), device=device)
         used = (classifier.examine(frame, None, True).frame for frame in frames)
         panels = (classifier.bundle.explain(frame)[0] for frame in used)
-        write_explanations(Location.of(explain), result.predictions, panels)
+        write_explanations(Location.of(explain), folder, result.predictions, panels)
     return result
 
 
@@ -157,13 +157,10 @@ def check_device(device: str) -> None:
 def find_bundle(reference: str | os.PathLike[str]) -> "Location":
     """A bundle folder itself, or the bundle of a run."""
     from depthscene.api.lifecycle import open_run
-    from depthscene.inference.bundle_files import HEADER, WEIGHTS
-    from depthscene.storage import Location
+    from depthscene.runs.folder import bundle_at
 
-    if "/" in os.fspath(reference) or Path(reference).is_dir():  # anything else is a run's name
-        folder = Location.of(reference)
-        if (folder / HEADER).exists() or (folder / WEIGHTS).exists():
-            return folder
+    if folder := bundle_at(reference):
+        return folder
     run = open_run(reference)
     if not run.bundle.exists():
         raise UserError(

@@ -8,12 +8,12 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from depthscene.contracts import DepthNeed, Panel
 from depthscene.data.decoding.camera import IntrinsicsLike, parse_intrinsics, parse_rotation
 from depthscene.data.decoding.depth import (
-    FRAME_MEDIAN_METRES,
     LIVE_MEDIAN_METRES,
     DepthUnit,
     parse_depth_unit,
@@ -22,12 +22,12 @@ from depthscene.data.decoding.doubts import Traits, doubts, doubts_of_turn
 from depthscene.data.decoding.files import File
 from depthscene.data.decoding.images import frame_from_arrays, read_frame, rotated
 from depthscene.errors import UserError
-from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, Frame
+from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, FRAME_MEDIAN_METRES, Frame
 from depthscene.inference.bundle import Bundle
 from depthscene.inference.prediction import Prediction, TimedPrediction
 from depthscene.inference.smoothing import Smoother
+from depthscene.numerics.dead_sensors import is_out_of_reach
 from depthscene.numerics.metrics import log_softmax
-from depthscene.results import UNVALIDATED
 
 log = logging.getLogger(__name__)
 
@@ -120,13 +120,6 @@ class Classifier:
         """Classify (colour, depth) pairs in batches."""
         return self.classify(self.read(*pair) for pair in pairs)
 
-    def prepare(self, rgb: Picture, depth: Picture | None = None) -> dict[str, NDArray[Any]]:
-        """The inputs of the exported ONNX graph, as a batch of one."""
-        reading = self.read(rgb, depth)
-        self._tell(reading.notices)
-        prepared = self.bundle.prepare([reading.frame])
-        return {name: tensor.cpu().numpy() for name, tensor in prepared.items()}
-
     def embed(self, rgb: Picture, depth: Picture | None = None) -> NDArray[np.float32]:
         """The frame's features, as one vector."""
         reading = self.read(rgb, depth)
@@ -146,9 +139,8 @@ class Classifier:
         if frame.depth is None and self._depth_need == "required":
             raise UserError("This model was trained on depth alone, and a frame has none.")
         traits, notices = Traits.of_frame(frame), []
-        median, (nearest, farthest) = traits.median_m, FRAME_MEDIAN_METRES
         if frame.depth is not None and self._depth_need != "none":
-            if median and not nearest <= median <= farthest:  # ingest lets no such frame in
+            if is_out_of_reach(torch.from_numpy(frame.depth)[None]):  # ingest lets none in
                 frame, notices = replace(frame, depth=None), [OUT_OF_REACH]
             else:
                 notices = [] if calibrated else [NO_INTRINSICS]
@@ -163,16 +155,17 @@ class Classifier:
                 found.append((reading.name, reading.notices, reading.traits))
                 yield reading.frame
 
-        scores, sensors = self.bundle.scores_and_sensors(frames())
+        scores, unknowns, sensors = self.bundle.judge(frames())
         probabilities = np.exp(log_softmax(scores.astype(np.float64)))
         predictions = []
-        for (name, notices, _), shares, used in zip(found, probabilities, sensors, strict=True):
+        rows = zip(found, probabilities, unknowns, sensors, strict=True)
+        for (name, notices, _), shares, unknown, used in rows:
             notices = notices + self._of_dead_sensors(used, notices)
-            notices += [] if self.bundle.validated else [UNVALIDATED]
+            notices += self.bundle.notices
             self._tell(notices)
             by_class = dict(zip(self.classes, shares.tolist(), strict=True))
             label, notice = self.classes[shares.argmax()], " ".join(notices) or None
-            predictions.append(Prediction(name, label, by_class, not used, used, notice))
+            predictions.append(Prediction(name, label, by_class, unknown, used, notice))
         if self._depth_need != "none":  # many frames together show what one alone may not
             self._tell(doubts_of_turn([traits for _, _, traits in found]))
         return predictions

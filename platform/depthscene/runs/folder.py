@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from depthscene.config import Experiment
 
 RECORD = "run.json"
+BUNDLE_HEADER, BUNDLE_WEIGHTS = "bundle.json", "weights.safetensors"
 BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet")
 DAMAGED = (UserError, KeyError, TypeError)
 """What reading a damaged record raises."""
@@ -87,6 +88,12 @@ class Run:
         if "/" not in text:
             folders.append(home() / "runs" / text)
         return next((cls(folder) for folder in folders if (folder / RECORD).exists()), None)
+
+    @classmethod
+    def holding(cls, bundle: Location) -> "Run | None":
+        """The run whose own bundle this is."""
+        run = cls(bundle.parent)
+        return run if run.bundle == bundle and (run.folder / RECORD).exists() else None
 
     @property
     def name(self) -> str:
@@ -204,6 +211,14 @@ class Run:
         seconds = self.record().seconds
         seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
         self.update(seconds=seconds)
+
+
+def bundle_at(reference: str | os.PathLike[str]) -> Location | None:
+    """The folder, if it is a bundle's."""
+    if "/" not in os.fspath(reference) and not Path(reference).is_dir():  # a run's name
+        return None
+    folder = Location.of(reference)
+    return folder if any((folder / n).exists() for n in (BUNDLE_HEADER, BUNDLE_WEIGHTS)) else None
 
 
 def runs_at_home() -> list[Run]:
