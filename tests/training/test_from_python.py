@@ -58,6 +58,13 @@ def test_every_argument_of_a_wrong_type_is_a_user_error(verb, trained, rooms_man
                 verb(**needed | {name: object()})
 
 
+def test_numpys_values_and_tuples_have_the_right_types():
+    with pytest.raises(UserError, match="No run has"):
+        depthscene.export("absent", "a.onnx", format="onnx", size=(np.int64(48), 64))
+    with pytest.raises(UserError, match="No run has"):
+        depthscene.evaluate(Path("absent"), under=("light",), workers=np.int64(0))
+
+
 def test_results_are_tables_in_a_notebook_and_text_stays_text(trained):
     page = BeautifulSoup(trained._repr_html_(), "html.parser")
     rows = [[cell.text for cell in row.children] for row in page.find_all("tr")]

@@ -47,6 +47,16 @@ def test_a_trained_run_is_listed_and_its_bundle_is_stored_once(trained, home):
     assert artifact.samefile(Path(trained, weights))
 
 
+def test_the_score_of_repeats_is_their_mean_and_clean_takes_them_whole(rooms):
+    settings = {"repeats": 2, "method.epochs": 1, "scaling.workers": 0, "name": "two-seeds"}
+    run = depthscene.train("acm-tiny", rooms, settings)
+    first, second = (each.validation.mean_class_accuracy for each in run.repeats)
+    [listed] = [each for each in depthscene.runs().runs if each.name == "two-seeds"]
+    assert listed.score == pytest.approx((first + second) / 2)
+    assert_refused(Path(run), "only runs directly in", run.repeats[1].run)
+    assert depthscene.clean(run, yes=True).deleted == [run.run]
+
+
 def test_runs_lists_the_newest_first_whatever_their_state(own_home):
     (new_run("damaged").folder / "run.json").write_bytes(b"{")
     new_run("vanished", "running").update(started=time.time() - 3600)
@@ -172,9 +182,7 @@ def test_mlflow_forgets_a_cleaned_run_and_not_the_original_of_a_copy(home):
     assert [each.path for each in client.list_artifacts(number)] == ["bundle", "notes.txt"]
 
     depthscene.clean(number, yes=True)
-    assert [client.get_run(each).info.lifecycle_stage for each in (number, child)] == [
-        "deleted"
-    ] * 2
+    assert {client.get_run(each).info.lifecycle_stage for each in (number, child)} == {"deleted"}
     assert [each.path for each in client.list_artifacts(number)] == ["notes.txt"]
     with pytest.raises(UserError, match="No run has"):
         depthscene.evaluate(number)

@@ -21,7 +21,8 @@ NAMES: dict[Any, str] = {
     float: "a number",
     bool: "True or False",
     Mapping: "a dict",
-    Sequence: "a list of strings",
+    Sequence[str]: "a list of strings",
+    Sequence[int]: "a list of whole numbers",
     NoneType: "None",
 }
 
@@ -57,12 +58,10 @@ def wrong_type(verb: str, name: str, wanted: str, given: object) -> UserError:
 
 def _kinds(annotation: Any) -> list[Any]:
     """The keys of NAMES that it allows. None at all where it allows something else too."""
-    union = get_origin(annotation) in (Union, UnionType)
-    origins = (
-        get_origin(part) or part for part in (get_args(annotation) if union else [annotation])
-    )
-    kinds = [str if origin is Literal else origin for origin in origins]
-    return kinds if all(kind in NAMES for kind in kinds) else []
+    parts = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    kinds = (part if part in NAMES else get_origin(part) for part in parts)
+    known = [str if kind is Literal else kind for kind in kinds]
+    return known if all(kind in NAMES for kind in known) else []
 
 
 def _fits(value: Any, kind: Any) -> bool:
@@ -71,6 +70,6 @@ def _fits(value: Any, kind: Any) -> bool:
         return isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if kind is bool:
         return type(value).__name__ == "bool"  # Python's or NumPy's
-    if kind is Sequence:
-        return isinstance(value, Collection) and all(isinstance(each, str) for each in value)
+    if get_origin(kind) is Sequence:
+        return isinstance(value, Collection) and all(_fits(v, *get_args(kind)) for v in value)
     return isinstance(value, kind)

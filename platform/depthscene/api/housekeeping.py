@@ -23,7 +23,7 @@ class ListedRun:
     status: str
     """`running`, `finished`, `failed`, `killed`, or `unreadable` if it is damaged or too new."""
     score: float | None
-    """Mean-class accuracy in validation. None until there is one."""
+    """Mean-class accuracy in validation, averaged over any repeats. None until there is one."""
     started: str | None
     """In ISO 8601."""
     bytes: int
@@ -58,6 +58,7 @@ def runs() -> Runs:
 def _listed(run: "Run") -> tuple[float, ListedRun]:
     from depthscene.runs.folder import DAMAGED
     from depthscene.runs.predictions import Predictions
+    from depthscene.runs.repeats import VALIDATION, is_whole, stored_over_seeds
     from depthscene.tables import UNREADABLE
     from depthscene.trees import file_sizes
 
@@ -65,7 +66,9 @@ def _listed(run: "Run") -> tuple[float, ListedRun]:
     try:
         record = run.record()
         status = record.status if run.is_active() else run.status()
-        if run.validation.exists():
+        if seeds := stored_over_seeds(run, VALIDATION):
+            score = seeds.mean_class_accuracy.mean
+        elif run.validation.exists() and is_whole(run):
             score = Predictions.load(run.validation).evaluation(intervals=False).mean_class_accuracy
     except (*DAMAGED, *UNREADABLE) as error:
         log.warning("%s cannot be read: %s", run.name, error)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from depthscene.data.dataset import Dataset
-from depthscene.report.page import _write
+from depthscene.report.page import write_page
 from depthscene.report.pictures import colour_picture
 from depthscene.runs.audit import Audit, Copy
 from depthscene.spreadsheets import write_csv
@@ -22,7 +22,7 @@ def write_audit(audit: Audit, run: str, dataset: Dataset) -> None:
     rows = [each.row for each in suspects] + [each.row for _, shown in sets for each in shown]
     content = {"suspects": suspects, "sets": sets, "pictures": dict(_pictures(dataset, rows))}
     title = f"Labels to check in {dataset.location.name}"
-    _write(Location(audit.page), "audit.html", title=title, run=run, audit=audit, **content)
+    write_page(Location(audit.page), "audit.html", title=title, run=run, audit=audit, **content)
 
 
 def _pictures(dataset: Dataset, rows: list[int]) -> Iterator[tuple[int, str]]:

@@ -63,7 +63,7 @@ def write_report(run: Run) -> None:
         history = best.history + history
     evaluations = {name: Predictions.load(file) for name, file in run.evaluation_files().items()}
     search = best and findings_of(run.experiment(), trials, best)
-    _write(
+    write_page(
         run.report,
         "report.html",
         title=run.name,
@@ -89,7 +89,7 @@ def write_explanations(
     pictures = [list(map(drawn, each)) for each in panels]
     frames = list(zip(predictions, pictures, strict=True))
     model = (Run.holding(bundle) or bundle).name
-    _write(file, "explanations.html", title=EXPLANATIONS, model=model, frames=frames)
+    write_page(file, "explanations.html", title=EXPLANATIONS, model=model, frames=frames)
 
 
 def is_explanation(page: bytes) -> bool:
@@ -122,6 +122,6 @@ def _scored(
     )
 
 
-def _write(file: Location, template: str, **content: Any) -> None:
+def write_page(file: Location, template: str, **content: Any) -> None:
     page = _templates.get_template(template).render(content)
     file.write_bytes(page.encode(errors="replace"))

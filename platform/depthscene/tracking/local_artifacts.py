@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlparse
 from depthscene.runs.folder import Run
 from depthscene.storage import Location, home
 from depthscene.tracking.database import ARTIFACTS, SQLITE
-from depthscene.tracking.links import FOLDER_TAG, KEY_TAG, run_key
+from depthscene.tracking.links import FOLDER_TAG, KEY_TAG, PARENT_TAG, run_key
 from depthscene.tracking.store import Store
 from depthscene.trees import delete, resolved
 
@@ -46,7 +46,6 @@ def forget(run: Run) -> None:
     from mlflow.entities import ViewType
 
     from depthscene.tracking.mirror import ARTIFACTS as SENT
-    from depthscene.tracking.mirror import PARENT_TAG
 
     experiments = [each.experiment_id for each in client.search_experiments(ViewType.ALL)]
 
