@@ -3,6 +3,8 @@
 import statistics
 from dataclasses import dataclass, field
 
+from depthscene.notebook import Tabular
+
 Interval = tuple[float, float]
 
 UNVALIDATED = (
@@ -59,7 +61,7 @@ class Rejection:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     count: int
     mean_class_accuracy: float
     """The mean of `per_class`, from 0 to 1. NaN where no frame is of the model's classes."""
@@ -94,7 +96,7 @@ class Repeat:
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Tabular):
     run: str
     """The run's folder."""
     mlflow_run_id: str | None

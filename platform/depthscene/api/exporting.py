@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal, get_args
 
 from depthscene.errors import UserError
+from depthscene.notebook import Tabular
 
 if TYPE_CHECKING:
     from depthscene.inference.onnx.checking import ExportCheck
@@ -17,7 +18,7 @@ Precision = Literal["fp32", "fp16", "int8"]
 
 
 @dataclass(frozen=True)
-class Exported:
+class Exported(Tabular):
     path: str
     format: Format
     inputs: dict[str, str]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from depthscene.config import flatten
+from depthscene.notebook import Tabular
 from depthscene.numerics.intervals import FEWEST_GROUPS, Intervals, intervals_of_mean
 from depthscene.numerics.seeds import mean_over_seeds
 from depthscene.results import Evaluation, Interval, OverSeeds
@@ -52,7 +53,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
     split: str
     same_data: bool
     settings: dict[str, list[Any]]
