@@ -67,6 +67,15 @@ class DataFacts:
 
 
 @dataclass(frozen=True)
+class Start:
+    """An earlier model of the same design, which the setting `init` names."""
+
+    state: dict[str, Tensor]
+    places: tuple[int | None, ...]
+    """For each of the data's classes, its index in that model. None for a class that it lacks."""
+
+
+@dataclass(frozen=True)
 class Panel:
     """One picture of an explanation: an image with marks on it, or a histogram."""
 
@@ -137,6 +146,10 @@ class Learner(ABC):
     def restore(self, state: dict[str, Tensor]) -> None:
         self.model.load_state_dict(state)
 
+    def start_from(self, start: Start) -> None:
+        """Take what an earlier model learnt, before the first round and before any `restore`."""
+        raise NotImplementedError("A method that has a `design` needs this.")
+
 
 class Method(Settings, ABC):
     """A method is its settings, and builds its parts from them."""
@@ -166,6 +179,15 @@ class Method(Settings, ABC):
     def from_names(self, names: Sequence[str]) -> tuple[Self, Model]:
         """A model that is made from the classes' names with no data, and its settings."""
         raise UserError("This recipe needs data. To start from names alone, train acm-text.")
+
+    def design(self) -> dict[str, Any]:
+        """The settings that give the model's weights their meaning, as JSON by dotted path."""
+        raise UserError(f"The method {self.name} cannot start from another model. Leave out init.")
+
+    @property
+    def remembers_classes(self) -> bool:
+        """Whether `start_from` keeps what the model knew of its classes, or only its features."""
+        return True
 
     def for_bundle(self) -> dict[str, Any]:
         """These settings as JSON, with whatever else builds the networks without a download."""

@@ -16,7 +16,7 @@ from depthscene.settings import flatten
 from depthscene.storage import local_path
 
 RECIPES = Path(__file__).with_name("recipes")
-TEXT_SETTINGS = {"data", "name"}
+TEXT_SETTINGS = {"data", "name", "init"}
 NO_DATA = "No data set is named. Add data=DATASET, the output of `depthscene ingest`."
 
 

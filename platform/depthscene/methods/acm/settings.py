@@ -120,6 +120,11 @@ class AcmSettings(Settings):
     """AdamW's decay of weight matrices. At 0 the optimiser is Adam."""
     schedule: Literal["constant", "cosine"] = "constant"
     """`cosine` warms up for a tenth of the steps, then decays to zero."""
+    init_rate: PositiveFloat = 1.0
+    """Multiplies every rate where `init` brings two or more of the classes. Less protects them."""
+    new_class_margin: Share = 0.0
+    """Taken off the score of a class that is added to those, as a share of an old class's usual
+    lead. It then takes fewer of the old classes' frames, and misses more of its own."""
     compile: bool | None = None
     """Compile the backbones. Unset: on a GPU, where the run is long enough to repay it."""
     cuda_graph: bool | None = None
