@@ -24,6 +24,7 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
     from depthscene.runs.lock import sole_driver
     from depthscene.runs.record import PLACEMENT
     from depthscene.runs.repeats import is_whole, parent_of
+    from depthscene.runs.seen_frames import keep_training_frames
     from depthscene.runtime.train import checked, complete_training
     from depthscene.tracking import catch_up
     from depthscene.training.from_names import bundle_from_names
@@ -51,6 +52,8 @@ def resume(run: str | os.PathLike[str], settings: Mapping[str, Any] | None = Non
         check_weights(opened, experiment)
         placement = checked(experiment, dataset).model_dump(mode="json", include={*PLACEMENT})
         opened.update(settings=record.settings | placement)
+        if not opened.training_frames.exists():  # it was killed as it began
+            keep_training_frames(opened, dataset)
     if is_search:
         return continue_search(opened, dataset)
     supervise(opened, lambda: complete_training(opened, dataset))

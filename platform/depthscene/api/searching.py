@@ -48,6 +48,7 @@ def tune(
     """
     from depthscene import config
     from depthscene.api.lifecycle import command_line, overrides_of, recipe_name
+    from depthscene.api.starting import with_init_found
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
     from depthscene.runs.seen_frames import keep_training_frames
@@ -56,8 +57,8 @@ def tune(
 
     overrides = overrides_of(data, settings)
     experiment = _with_data(recipe, overrides)
-    if "refit" not in experiment.validation.model_fields_set:
-        experiment = config.with_settings(experiment, {"validation.refit": True})
+    refit = {} if "refit" in experiment.validation.model_fields_set else {"validation.refit": True}
+    experiment = config.with_settings(with_init_found(experiment), refit)
     dataset = Dataset.open(experiment.data)
     experiment = with_checked_space(experiment, dataset, fixed=overrides)
     check_resources(experiment)
@@ -103,17 +104,20 @@ def trainable(
     It saves and loads checkpoints, as PBT needs. The data is encoded before this returns.
     """
     from depthscene.api.lifecycle import overrides_of
+    from depthscene.api.starting import with_init_found
     from depthscene.cache.encoders import cache_root
     from depthscene.data.dataset import Dataset
     from depthscene.runtime.cluster import connect
     from depthscene.runtime.search.trainable import trainable_for
     from depthscene.runtime.stages.fill_cache import encode_experiment
+    from depthscene.search.space import refuse_unfair_trials
     from depthscene.search.trial_fit import SearchPlan
     from depthscene.training.preflight import preflight
 
     experiment = _with_data(recipe, overrides_of(data, settings))
     dataset = Dataset.open(experiment.data)
-    base = preflight(experiment, dataset)
+    base = preflight(with_init_found(experiment), dataset)
+    refuse_unfair_trials(base, dataset)
     connect()
     encode_experiment(base, dataset)
     return trainable_for(SearchPlan(base, dataset, cache_root()))

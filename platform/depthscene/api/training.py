@@ -16,6 +16,7 @@ def train(
 
     `settings` override the recipe by dotted path, as in `{"method.epochs": 5}`. With no data,
     `acm-text` makes a model from names alone: `{"classes": ["kitchen", "corridor"]}`.
+    `{"repeats": 3}` trains three seeds, and `{"init": run}` starts from an earlier model.
     """
     from depthscene import config
     from depthscene.api.lifecycle import (
@@ -25,6 +26,7 @@ def train(
         supervise,
         training_result,
     )
+    from depthscene.api.starting import with_init_found
     from depthscene.data.dataset import Dataset
     from depthscene.runs.folder import Run
     from depthscene.runs.seen_frames import keep_training_frames
@@ -41,7 +43,7 @@ def train(
         supervise(run, lambda: bundle.save(run.bundle))
         return training_result(run)
     dataset = Dataset.open(experiment.data)
-    experiment = checked(experiment, dataset)
+    experiment = checked(with_init_found(experiment), dataset)
     run = Run.create(experiment, recipe_name(recipe), "train", dataset.fingerprint, command)
     keep_training_frames(run, dataset)
     supervise(run, lambda: complete_training(run, dataset))

@@ -70,6 +70,8 @@ class Experiment(Settings):
     """Seeds weights, shuffling and augmentation."""
     repeats: int = Field(1, ge=1, le=100)
     """How many seeds to train, counting up from `seed`. The saved model is the first seed's."""
+    init: Annotated[str, Field(min_length=1)] | None = None
+    """A run or a bundle to start from. Its classes are matched with the data's by name."""
     method: SerializeAsAny[Method]
     depth: Depth = Depth()
     validation: Validation = Validation()
@@ -92,6 +94,13 @@ class Experiment(Settings):
         if given.data.get("seed", 0) + repeats > SEEDS:
             raise ValueError(f"the last seed must be below {SEEDS}")
         return repeats
+
+    @field_validator("init")
+    @classmethod
+    def _has_data(cls, init: str | None, given: ValidationInfo) -> str | None:
+        if init and given.data.get("classes"):
+            raise ValueError("it needs data=DATASET, which brings the classes, and not `classes`")
+        return init
 
     @field_validator("method", mode="before")
     @classmethod

@@ -1,6 +1,7 @@
 """A run of several seeds. It is the first seed's own run, and holds a run for each other seed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from depthscene.errors import UserError
 from depthscene.results import Evaluation, OverSeeds, Spread
@@ -31,10 +32,11 @@ def finished_by_seed(run: Run) -> dict[int, Run]:
 
 def is_whole(run: Run) -> bool:
     """Whether every seed after the first has finished."""
-    return all(
-        (repeat.folder / RECORD).exists() and repeat.record().status == "finished"
-        for repeat in list(runs_by_seed(run).values())[1:]
-    )
+    return all(map(is_finished, list(runs_by_seed(run).values())[1:]))
+
+
+def is_finished(repeat: Run) -> bool:
+    return (repeat.folder / RECORD).exists() and repeat.record().status == "finished"
 
 
 def parent_of(run: Run) -> Run | None:
@@ -49,9 +51,8 @@ def open_repeats(run: Run) -> list[Run]:
     """The later seeds that are left to train. Each takes the run's settings as they now stand."""
     stored, left = (run.folder / RECORD).read_json(), []
     for seed, repeat in list(runs_by_seed(run).items())[1:]:
-        own = {"kind": "train", "status": "running", "seconds": {}, "best_trial": None}
-        if (repeat.folder / RECORD).exists():
-            own |= {"status": repeat.record().status, "seconds": repeat.record().seconds}
+        own: dict[str, Any] = {"kind": "train", "best_trial": None, "error": None, "seconds": {}}
+        own["status"] = "finished" if is_finished(repeat) else "running"
         own["settings"] = stored["settings"] | {"seed": seed, "repeats": 1}
         own["command"] = f"{stored['command']} seed={seed} repeats=1"
         (repeat.folder / RECORD).write_json(stored | own)

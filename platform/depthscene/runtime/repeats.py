@@ -18,7 +18,8 @@ def side_by_side(train: Callable[[Run], object], runs: Sequence[Run], most: int)
     # The tasks hold no CPU, and stay on the driver's node, which the autoscaler never takes away.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=here)(_drive)
-    waiting, running = list(runs), {}
+    waiting = list(runs)
+    running: dict[ray.ObjectRef, Run] = {}
     try:
         while waiting or running:
             while waiting and len(running) < most:

@@ -70,7 +70,8 @@ def check_resources(experiment: Experiment) -> None:
     allocation = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
     if not cluster_address():
         when_free(allocation, exact=bool(scaling.cpus_per_worker))
-    check_nodes(reads=[Location.of(experiment.data)], writes=[home()])
+    reads = [Location.of(each) for each in (experiment.data, experiment.init) if each]
+    check_nodes(reads, writes=[home()])
 
 
 def complete_training(run: Run, dataset: Dataset, *, here: bool = False) -> "Result | None":

@@ -12,13 +12,14 @@ from depthscene.config import Experiment, flatten, with_settings
 from depthscene.config.search import Dimension, Range, parse_space
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
+from depthscene.training.partition import Partition
 from depthscene.training.preflight import preflight
 
 Point = dict[str, Any]
 """A value for each searched setting."""
 
 MOST_CHECKED_COMBINATIONS = 200
-NOT_OF_THE_MODEL = ("data", "name", "repeats", "search", "scaling", "checkpoints")
+NOT_OF_THE_MODEL = ("data", "name", "init", "repeats", "search", "scaling", "checkpoints")
 SEEDS = ("seed", "validation.seed")
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,8 @@ def with_checked_space(
     The method's own space leaves out what is `fixed`. Choices that the data makes alike are merged.
     """
     tell = cache(log.warning)
+    if experiment.init:
+        fixed = {*fixed, *(f"method.{path}" for path in experiment.method.design())}
     if experiment.search.space is None:
         experiment = preflight(experiment, dataset, tell)
         own = experiment.method.search_space()
@@ -98,6 +101,7 @@ def with_checked_space(
         except UserError as error:
             where = ", ".join(f"{path}={value}" for path, value in point.items())
             raise UserError(f"{error}\nThat is in search.space, at {where}.") from None
+        refuse_unfair_trials(suited, dataset)
         # What suits one source of depth must not be passed on to trials of another.
         return with_settings(experiment, point) if "depth.estimator" in point else suited
 
@@ -111,6 +115,15 @@ def with_checked_space(
         recipe = flatten(experiment.model_dump(mode="json"))
         experiment = settled(probes[0] | Space(parse_space(written)).within(recipe))
     return with_settings(experiment, {"search.space": written, "data": str(dataset.location)})
+
+
+def refuse_unfair_trials(experiment: Experiment, dataset: Dataset) -> None:
+    if Partition.of_run(experiment, dataset, 1).terms.without_init:
+        raise UserError(
+            f"init: {experiment.init} trained on too many of these rooms, so no trial that starts "
+            "from it can be judged fairly. Search on data with two or more new rooms of each "
+            "class, or leave out init."
+        )
 
 
 def _refuse_what_cannot_vary(dimensions: dict[str, Dimension]) -> None:

@@ -22,7 +22,7 @@ def final_figures(run: Run) -> dict[str, float]:
 
 def scores_of(run: Run) -> dict[str, float]:
     """Those of the model in the run's own bundle."""
-    figures = {}
+    figures: dict[str, float] = {}
     for name in (VALIDATION, *run.evaluation_files()):
         if file := scores_file(run, name):
             split, result = _metric_name(name), Predictions.load(file).evaluation(intervals=False)

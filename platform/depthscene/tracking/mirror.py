@@ -8,7 +8,7 @@ from pyarrow import fs
 
 from depthscene.runs.folder import RECORD, Run
 from depthscene.runs.record import Record
-from depthscene.runs.repeats import parent_of, runs_by_seed
+from depthscene.runs.repeats import is_finished, parent_of, runs_by_seed
 from depthscene.runs.trials import Trial, trial_numbers
 from depthscene.settings import flatten
 from depthscene.storage import Location
@@ -103,7 +103,7 @@ class Mirror:
         if (SEED_TAG, seed) not in self.children and run != self.run:
             update_link(run, self.store, run_id=self._child(SEED_TAG, seed, whole.started).id)
         child = self._child(SEED_TAG, seed, whole.started)
-        status = "finished" if run.record().status == "finished" else whole.status
+        status = "finished" if is_finished(run) else whole.status
         tags = {
             FOLDER_TAG: str(run.folder),
             "depthscene.kind": "repeat",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from depthscene.numerics.folds import NEVER_HELD_OUT
 from depthscene.numerics.metrics import accuracies, confusion_matrix
 from depthscene.runs.predictions import Predictions
 from depthscene.training.feeds import BaseShard
+from depthscene.training.first_model import FirstModel
 from depthscene.training.partition import Partition
 
 Phase = Literal["validation", "refit"]
@@ -49,10 +50,19 @@ class Fit:
         load_shard: Callable[[NDArray[np.int64]], BaseShard],
     ) -> None:
         self.experiment, self.dataset, self.world = experiment, dataset, world
-        self.partition = Partition.of(dataset, experiment.validation, world.size)
+        self.partition = Partition.of_run(experiment, dataset, world.size)
+        self.first = FirstModel.of(experiment)
         self.own = self.partition.rank == world.rank
         self.shard = load_shard(self.partition.rows[self.own])
         self.learners: list[Learner] = []
+
+    @property
+    def temperature(self) -> float | None:
+        """The first model's, where the saved model is more like it than like the validated one."""
+        if self.first and self.partition.terms.without_init:
+            header, method, *_ = self.first.content
+            return header.temperature if method.remembers_classes else None
+        return None
 
     def rounds(
         self, phase: Phase, done: int = 0, state: dict[str, Tensor] | None = None
@@ -68,6 +78,8 @@ class Fit:
         self.learners = []  # frees the last phase's before building these
         for place, part in enumerate(parts):
             learner = method.learner(part, classes, self.world, self.experiment.seed)
+            if self.first and (phase == "refit" or not self.partition.terms.without_init):
+                learner.start_from(self.first.start(self.dataset.classes))
             if state:
                 own = f"{place}/"
                 learner.restore(
@@ -121,4 +133,6 @@ class Fit:
         pooled = scores.new_zeros(len(rows), scores.shape[1], device=self.world.device)
         pooled[np.searchsorted(rows, self.shard.rows[places])] = scores.to(pooled)
         everyone = self.world.sum(pooled).cpu().numpy()
-        return Predictions.of(self.dataset, rows, everyone, self.dataset.classes)
+        scored = Predictions.of(self.dataset, rows, everyone, self.dataset.classes)
+        _, left_out, notices = self.partition.terms
+        return replace(scored, notices=[*scored.notices, *notices], seen_in_training=left_out)

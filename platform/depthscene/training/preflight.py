@@ -10,6 +10,7 @@ from depthscene.contracts import DataFacts
 from depthscene.data.dataset import Dataset
 from depthscene.data.splits import TRAIN
 from depthscene.errors import UserError
+from depthscene.training.first_model import FirstModel
 from depthscene.training.partition import Partition
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,9 @@ def preflight(
     """The experiment as it will run: suited to the data, and with paths that work from anywhere."""
     if experiment.classes:
         raise UserError("`classes` is for a model with no data. A data set brings its own.")
-    Partition.of(dataset, experiment.validation, experiment.scaling.workers or 1)
+    first = FirstModel.of(experiment)
+    what_it_keeps = first.check_classes(dataset) if first else ""
+    partition = Partition.of_run(experiment, dataset, experiment.scaling.workers or 1)
     depth: Any = dataset.depth
     depth_settings = experiment.depth
     if estimator := depth_settings.estimator:
@@ -33,6 +36,11 @@ def preflight(
         depth_settings = depth_settings.model_copy(update={"estimator": estimator})
     facts = DataFacts(len(dataset.rows(TRAIN)), len(dataset.classes), depth, dataset.classes)
     method = experiment.method.suited_to(facts, tell)
+    if first:
+        first.check_design(method, dataset)
+        tell(what_it_keeps)
     method.fetch()
     changes = {"data": str(dataset.location), "method": method, "depth": depth_settings}
+    if partition.terms.without_init:  # or the saved model would owe nothing to `init`
+        changes["validation"] = experiment.validation.model_copy(update={"refit": True})
     return experiment.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""Holds a run to the pretrained weights that it began with."""
+"""Holds a run to the weights that it began with: pretrained ones, and those of its `init`."""
 
 import time
 from pathlib import Path
@@ -7,6 +7,7 @@ from depthscene.cache.encoders import pretrained_weights
 from depthscene.config import Experiment
 from depthscene.errors import UserError
 from depthscene.runs.folder import Run
+from depthscene.training.first_model import FirstModel
 
 
 def pin_weights(run: Run, experiment: Experiment) -> None:
@@ -21,6 +22,8 @@ def check_weights(run: Run, experiment: Experiment) -> dict[str, str]:
         run.record(),
         pretrained_weights(experiment.method, experiment.depth.estimator),
     )
+    if first := FirstModel.of(experiment):
+        digests = digests | {str(first.bundle): first.digest}
     now = time.time()
     for source, found in digests.items():
         if source in record.weights:

@@ -19,5 +19,7 @@ method:
   depth_rate: 2.5
   weight_decay: 0.05
   schedule: cosine
+  init_rate: 0.2
+  new_class_margin: 0.2
 validation:
   refit: true

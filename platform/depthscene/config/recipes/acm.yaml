@@ -11,3 +11,5 @@ method:
   epochs: 15
   batch_size: 32
   backbone_rate: 0.02
+  init_rate: 1
+  new_class_margin: 0

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from depthscene.contracts import Batch, Learner, Method, Shard, World
+from depthscene.contracts import Batch, Learner, Method, Shard, Start, World
 from depthscene.errors import RunError, UserError
 from depthscene.methods.acm.distributed import distribute
+from depthscene.methods.acm.extending import carry_over, imprint
 from depthscene.methods.acm.measuring import measure
 from depthscene.methods.acm.model import AcmModel
 from depthscene.methods.acm.objective import Objective
@@ -97,7 +98,7 @@ class AcmLearner(Learner):
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         with on_training_stream(device):
-            objective = Objective(self.model, counts)
+            self.objective = objective = Objective(self.model, counts)
             loss = (
                 distribute(objective, world, self.batch_size / batch)
                 if world.size > 1
@@ -107,6 +108,23 @@ class AcmLearner(Learner):
         undecided = self.settings.compile is None and not self.settings.frozen
         self.may_compile = undecided and _can_compile(device)
         self._build_step(compiled=bool(self.settings.compile))
+
+    @torch.no_grad()
+    def start_from(self, start: Start) -> None:
+        carry_over(self.model, start)
+        if sum(place is not None for place in start.places) < 2:
+            return  # there is no knowledge of the classes to protect
+        settings, optimiser = self.settings, self.step.optimiser
+        optimiser.peak_rates *= settings.init_rate
+        optimiser.rates *= settings.init_rate
+        if None in start.places:
+            added = torch.tensor([p is None for p in start.places], device=self.world.device)
+            lead = imprint(self.model, added, self.shard, self.world)
+            # The loss gives the margin back, or training would undo it.
+            self.objective.offsets += (margins := settings.new_class_margin * lead * added)
+            for name, head in self.model.heads.items():
+                scale = settings.depth_balance if name == "depth" else 1
+                head.get_parameter("bias").sub_(scale * margins)
 
     def advance(self, round_index: int) -> dict[str, float]:
         self.model.train()

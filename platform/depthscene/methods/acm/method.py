@@ -25,6 +25,9 @@ log = logging.getLogger(__name__)
 
 NAMES_ALONE = {"modalities": ("rgb",), "frozen": True, "graph_nodes": 0, "global_width": 1}
 NAMES_ALONE |= {"name_weight": 1.0, "depth_backbone": None}
+DESIGN = {"backbone", "depth_backbone", "frozen", "modalities", "depth_input", "hha_floor"}
+DESIGN |= {"image_size", "crop_size", "depth_scale", "by_quality", "pool", "embedding"}
+DESIGN |= {"graph_nodes", "node_score", "graph_width", "standardise", "global_width"}
 
 
 class Acm(AcmSettings, Method):
@@ -56,6 +59,9 @@ class Acm(AcmSettings, Method):
             model = alone.model(len(names))  # its heads are zero, so only the names speak
         embed_names(model)
         return alone, model
+
+    def design(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=DESIGN)
 
     def for_bundle(self) -> dict[str, Any]:
         return super().for_bundle() | {"shapes": [trunk_shape(self, m) for m in self.modalities]}

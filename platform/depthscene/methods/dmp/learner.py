@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from depthscene.contracts import Learner, Method, Shard, World
+from depthscene.contracts import Learner, Method, Shard, Start, World
 from depthscene.methods.dmp.encoder import APPEARANCE, SHAPE
 from depthscene.methods.dmp.features import Coder, Codes, pooled_features
 from depthscene.methods.dmp.model import DmpModel, Hyperplanes
@@ -35,6 +35,13 @@ class DmpLearner(Learner):
         self.method, self.shard, self.classes = method, shard, classes
         self.world, self.seed = world, seed
         self.model = self.method.model(classes).to(world.device)
+        self.has_vocabulary = False
+
+    def start_from(self, start: Start) -> None:
+        """Keeps the codebooks and the depth planes."""
+        for name, buffer in self.model.named_buffers(recurse=False):
+            buffer.copy_(start.state[name])
+        self.has_vocabulary = True
 
     def advance(self, round_index: int) -> dict[str, float]:
         method, shard, world, seed = self.method, self.shard, self.world, self.seed
@@ -43,20 +50,17 @@ class DmpLearner(Learner):
             for column in (shard.rows, shard.labels, shard.groups)
         )
         share = Share.of(rows, world.rank, world.size, world.sum)
-        coders = [
-            learn_coder(APPEARANCE, method.codewords, method.feature_clusters, shard, share, seed)
-        ]
-        if method.shape.enabled and method.plane_choices != (1,):
-            coders.append(learn_coder(SHAPE, method.codewords, 1, shard, share, seed))
+        coders = self.model.coders() if self.has_vocabulary else self._learn_coders(share)
         codes = shard_codes(shard, coders)
         problem = Problem(labels, groups, self.classes, share, seed)
 
-        choices = self._plane_choices(codes)
+        choices = [self.model.planes] if self.has_vocabulary else self._plane_choices(codes)
         undecided = method.svm_c is None or len(choices) > 1 or method.balance_scores
         held = problem.deal_folds() if undecided else None
         if held is None:
             choices = [choices[len(choices) // 2]]
-        all_but_planes = (method.model_dump_json(exclude={"depth_clusters"}), seed, undecided)
+        words = coders[0].codebook.cpu().numpy().tobytes()
+        all_but_planes = method.model_dump_json(exclude={"depth_clusters"}), words, seed, undecided
         plain = remember_in(
             shard, "dmp svms", all_but_planes, lambda: self._fit(codes, None, problem, held)
         )
@@ -78,6 +82,13 @@ class DmpLearner(Learner):
         codes = shard_codes(shard, model.coders())
         scores = map_on_cores(lambda batch: model.classify(*batch), codes, device)
         return torch.cat([torch.zeros((0, self.classes), device=device), *scores])
+
+    def _learn_coders(self, share: Share) -> list[Coder]:
+        method, source = self.method, (self.shard, share, self.seed)
+        coders = [learn_coder(APPEARANCE, method.codewords, method.feature_clusters, *source)]
+        if method.shape.enabled and method.plane_choices != (1,):
+            coders.append(learn_coder(SHAPE, method.codewords, 1, *source))
+        return coders
 
     def _adopt(self, coders: list[Coder], plain: Candidate, best: Candidate) -> None:
         count = 1 if best.planes is None else len(best.planes)

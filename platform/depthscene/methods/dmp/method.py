@@ -10,6 +10,9 @@ from depthscene.methods.dmp.explain import depth_panels
 from depthscene.methods.dmp.learner import DmpLearner
 from depthscene.methods.dmp.model import DmpModel
 from depthscene.methods.dmp.settings import DmpSettings, ShapeSettings
+from depthscene.settings import flatten
+
+DESIGN = {"sift", "shape", "codewords", "depth_clusters", "feature_clusters"}
 
 
 class Dmp(DmpSettings, Method):
@@ -34,6 +37,14 @@ class Dmp(DmpSettings, Method):
                 "(method.depth_clusters=1)."
             )
         return self.model_copy(update={"depth_clusters": 1, "shape": ShapeSettings()})
+
+    def design(self) -> dict[str, Any]:
+        return flatten(self.model_dump(mode="json", include=DESIGN))
+
+    @property
+    def remembers_classes(self) -> bool:
+        """An SVM has one solution, wherever it starts."""
+        return False
 
     def encoding(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"name", "sift", "shape"})
