@@ -16,7 +16,7 @@ from depthscene.results import Evaluation, UnderCondition
 from depthscene.runs.conditions import save_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions, labels_among
-from depthscene.runs.seen_frames import seen_in_training
+from depthscene.runs.seen_frames import doubts_of_init, seen_in_training
 from depthscene.runtime.stages.score import EVERY_SENSOR, SplitScorer
 
 
@@ -62,9 +62,10 @@ def _mean_class(labels: NDArray[np.int64], scores: NDArray[np.float32]) -> float
 def _rows_to_score(run: Run, dataset: Dataset, split: str) -> tuple[NDArray[np.int64], list[str]]:
     """The run's own splits are scored whole, as a published protocol needs."""
     rows = dataset.rows(split)
-    if dataset.fingerprint == run.record().data_fingerprint:
-        own = ["The model trained on these frames, so this says nothing of new ones."]
-        return rows, own if split == "train" else split_notices(dataset, split)
+    own_data = dataset.fingerprint == run.record().data_fingerprint
+    if own_data and split == "train":
+        return rows, ["The model trained on these frames, so this says nothing of new ones."]
+    doubts = (split_notices(dataset, split) if own_data else []) + doubts_of_init(run)
     if (seen := seen_in_training(run, dataset, rows)) is None:
         return rows, [
             f"{run.name} is from a release that kept no record of its training frames, and its "
@@ -79,4 +80,4 @@ def _rows_to_score(run: Run, dataset: Dataset, split: str) -> tuple[NDArray[np.i
         f"Left out {seen.sum():,} of {len(rows):,} frames, since the model trained on them or on "
         "near copies of them."
     )
-    return rows[~seen], [notice] if seen.any() else []
+    return rows[~seen], [*doubts, notice] if seen.any() else doubts

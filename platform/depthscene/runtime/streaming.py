@@ -26,7 +26,7 @@ def streamed_data(experiment: Experiment, blocks: Blocks, workers: int) -> dict[
 
     Train's own split would drop rows, and deal them differently in every epoch and every fold.
     """
-    partition, datasets = Partition.of(blocks.dataset, experiment.validation, workers), {}
+    partition, datasets = Partition.of_run(experiment, blocks.dataset, workers), {}
     room = experiment.scaling.resident_gb
     for rank in range(workers):
         rows = partition.rows[partition.rank == rank]

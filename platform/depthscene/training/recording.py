@@ -105,7 +105,7 @@ class _Recorder:
             from depthscene.estimator.model import DepthEstimator
 
             estimator = DepthEstimator.load(name, cpu)
-        temperature, dataset = temperature_of(self.run), self.fit.dataset
+        temperature, dataset = self.fit.temperature or temperature_of(self.run), self.fit.dataset
         network = Network(learner.method.encoder(pretrained=True), learner.model, temperature)
         check_weights(self.run, self.experiment)
         medians = dataset.index["median_m"].take(dataset.rows(TRAIN)).drop_null().to_numpy()
