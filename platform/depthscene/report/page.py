@@ -15,6 +15,7 @@ from depthscene.results import UNVALIDATED, Evaluation, UnderCondition
 from depthscene.runs.conditions import read_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
+from depthscene.runs.repeats import VALIDATION, stored_over_seeds
 from depthscene.runs.trials import best_trial, read_trials
 from depthscene.storage import Location
 
@@ -62,6 +63,9 @@ def write_report(run: Run) -> None:
         started=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(record.started)),
         settings=flatten(record.settings),
         scored=scored,
+        seeds={
+            n: s for n in (VALIDATION, *run.evaluation_files()) if (s := stored_over_seeds(run, n))
+        },
         curves=charts.curves(history),
         last_figures={entry["phase"]: entry["metrics"] for entry in history},
         explanations=validation and examples.explanations(run, validation),
