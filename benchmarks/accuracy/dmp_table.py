@@ -5,12 +5,10 @@ Every cell is the dmp-paper recipe with four groups, and C chosen on the trainin
 
 import argparse
 
-from benchmarks.shared.encoding import encoded_split, frame_encoder
-from benchmarks.shared.fitting import fitted, mean_class_percent
-from benchmarks.shared.printing import mean_and_spread, print_header, print_row
+from benchmarks.shared.printing import print_header, print_row
+from benchmarks.shared.seeds import percent, scored_seeds
 from depthscene import config
 from depthscene.data.dataset import Dataset
-from depthscene.numerics.devices import local_device
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -23,33 +21,18 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    paper = config.load("dmp-paper", [f"data={args.dataset}", *args.settings])
-    dataset, device = Dataset.open(args.dataset), local_device()
-
+    settings = {"data": args.dataset, "repeats": args.seeds} | config.parse_overrides(args.settings)
     plain, planes = {"method.depth_clusters": 1}, {"method.depth_clusters": args.groups}
     rows = {
         "Plain LLC": plain,
         "Baseline: feature clusters": plain | {"method.feature_clusters": args.groups},
     }
-    if dataset.depth != "none":
+    if Dataset.open(args.dataset).depth != "none":
         rows["DMP, sensor depth"] = planes
-    sources = [(None, rows)]
     if args.estimator:
-        sources.append((args.estimator, {"DMP, estimated depth": planes}))
+        rows["DMP, estimated depth"] = planes | {"depth.estimator": args.estimator}
 
     print_header("Codewords", *args.codewords)
-    for estimator, variants in sources:
-        encoder = frame_encoder(paper.method, device, estimator)
-        train, test = (encoded_split(dataset, name, encoder, device) for name in ("train", "test"))
-        cells: dict[str, dict[int, list[float]]] = {name: {} for name in variants}
-        # The variants go innermost, where they share a codebook and its codes.
-        for codewords in args.codewords:
-            for seed in range(args.seeds):
-                for name, settings in variants.items():
-                    trial = config.with_settings(paper, settings | {"method.codewords": codewords})
-                    scores = fitted(trial.method, train, len(dataset.classes), seed).scores(test)
-                    cells[name].setdefault(codewords, []).append(
-                        mean_class_percent(test.labels, scores)
-                    )
-        for name, by_size in cells.items():
-            print_row(name, *map(mean_and_spread, by_size.values()))
+    for name, row in rows.items():
+        cells = (settings | row | {"method.codewords": size} for size in args.codewords)
+        print_row(name, *(percent(scored_seeds("dmp-paper", cell).mean_class) for cell in cells))

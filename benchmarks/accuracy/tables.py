@@ -1,24 +1,17 @@
 """ACM's Tables 2 and 4 and DMP's Fig. 5 on any data set: accuracy % on its test split.
 
-Every model is fitted on all of train with the paper's recipe, and scored after its last round.
+Every row is a run of `train` with the paper's recipe and repeats, which stays in DEPTHSCENE_HOME.
 """
 
 import argparse
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from benchmarks.shared.encoding import encoded_split
-from benchmarks.shared.fitting import confusion, finished, percentages
-from benchmarks.shared.printing import mean_and_spread, print_header, print_row
+from benchmarks.shared.printing import print_header, print_row
+from benchmarks.shared.seeds import percent, scored_seeds
 from depthscene import config
-from depthscene.contracts import World
 from depthscene.data.dataset import Dataset
-from depthscene.numerics.devices import local_device
-from depthscene.numerics.metrics import class_accuracies
-from depthscene.runtime.stages.fill_cache import encode_experiment
-from depthscene.training.preflight import preflight
 
 Variants = dict[str, dict[str, Any]]
 
@@ -49,33 +42,6 @@ TABLES: dict[str, tuple[str, Variants]] = {
 }
 
 
-def confusions(
-    base: config.Experiment, variants: Variants, seeds: int
-) -> Iterator[tuple[str, np.ndarray]]:
-    """For each variant, a confusion matrix a seed. All variants read one encoding of the data."""
-    dataset, world = Dataset.open(base.data), World(local_device(base.scaling.device))
-    if dataset.depth == "none" and not base.depth.estimator:
-        raise SystemExit("These tables need depth. Add depth.estimator=MODEL.")
-    checked = {
-        name: preflight(config.with_settings(base, settings), dataset)
-        for name, settings in variants.items()
-    }
-    base = preflight(base, dataset)
-    blocks = encode_experiment(base, dataset)
-    test = encoded_split(dataset, "test", blocks.make_encoder(), world.device)
-    for name, experiment in checked.items():
-        matrices = []
-        for seed in range(seeds):
-            seeded = experiment.model_copy(update={"seed": seed})
-            learner, _ = finished(seeded, blocks, world, "refit")
-            matrices.append(confusion(test.labels, learner.scores(test)))
-        yield name, np.stack(matrices)
-
-
-def percent(shares: np.ndarray) -> str:
-    return "-" if np.isnan(shares).any() else mean_and_spread((100 * shares).tolist())
-
-
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("dataset")
@@ -86,19 +52,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     recipe, variants = TABLES[args.table]
-    words = [f"data={args.dataset}", "scaling.workers=0", *args.settings]
-    base = config.load(args.recipe or recipe, words)
-    results = confusions(base, variants, args.seeds)
+    settings = {"data": args.dataset, "repeats": args.seeds} | config.parse_overrides(args.settings)
+    if Dataset.open(args.dataset).depth == "none" and not settings.get("depth.estimator"):
+        raise SystemExit("These tables need depth. Add depth.estimator=MODEL.")
+    results = (scored_seeds(args.recipe or recipe, settings | each) for each in variants.values())
 
     if args.table != "dmp-5":
         print_header("Method", "Mean-class %", "Overall %")
-        for name, matrices in results:
-            print_row(name, *map(mean_and_spread, zip(*map(percentages, matrices), strict=True)))
+        for name, seeds in zip(variants, results, strict=True):
+            print_row(name, percent(seeds.mean_class), percent(seeds.overall))
         return
-    baseline, dmp = (class_accuracies(matrices) for _, matrices in results)
+    baseline, dmp = ([*seeds.per_class.items(), ("Mean", seeds.mean_class)] for seeds in results)
     print_header("Class", *variants, "Difference")
-    for place, name in enumerate(Dataset.open(base.data).classes):
-        ours, theirs = dmp[:, place], baseline[:, place]
-        print_row(name, percent(theirs), percent(ours), percent(ours - theirs))
-    ours, theirs = np.nanmean(dmp, 1), np.nanmean(baseline, 1)
-    print_row("Mean", percent(theirs), percent(ours), percent(ours - theirs))
+    for (name, theirs), (_, ours) in zip(baseline, dmp, strict=True):
+        print_row(name, *map(percent, (theirs, ours, np.subtract(ours, theirs))))
