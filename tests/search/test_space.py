@@ -53,6 +53,9 @@ def try_next(searcher, score_of):
         ("{method.flip: {low: 0, high: 1}}", "not a number"),
         ("{method.dropout: []}", "Write a list of choices"),
         ("{scaling.workers: [1, 2]}", "no setting of the model"),
+        ("{seed: [0, 1, 2]}", "would report the luckiest.* repeats=3"),
+        ("{validation: {seed: [0, 1]}}", "would report the luckiest"),
+        ("{repeats: [1, 2]}", "no setting of the model"),
         ("{}", "nothing to search"),
     ],
 )
@@ -91,12 +94,12 @@ def test_a_setting_that_is_given_leaves_the_default_space(rooms):
 
 @pytest.mark.parametrize(("trials", "expected"), [(50, 12), (12, 12), (11, 11)])
 def test_choices_are_never_repeated_even_across_a_resume(rooms, tmp_path, trials, expected):
-    space = "{seed: [0, 1, 2, 3], method.modalities: [[rgb], [depth], [rgb, depth]]}"
+    space = "{method.epochs: [1, 2, 3, 4], method.modalities: [[rgb], [depth], [rgb, depth]]}"
     experiment = checked(rooms, f"search.space={space}", f"search.trials={trials}")
     for stop_at in (5, expected):
         searcher = searcher_in(tmp_path, experiment)
         while len(searcher.log.trials) < stop_at:
-            try_next(searcher, lambda point: point["seed"] / 10)
+            try_next(searcher, lambda point: point["method.epochs"] / 10)
     assert len({repr(trial.settings) for trial in searcher.log.trials}) == expected
     assert searcher.suggest("one more") == searcher.FINISHED
 
