@@ -20,7 +20,7 @@ Recipe = str | os.PathLike[str] | Mapping[str, Any]
 
 INLINE = "The recipe"
 RECIPES = Path(__file__).with_name("recipes")
-TEXT_SETTINGS = {"data", "name"}
+TEXT_SETTINGS = {"data", "name", "init"}
 NO_DATA = "No data set is named. Add data=DATASET, the output of `depthscene ingest`."
 
 

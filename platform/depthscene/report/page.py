@@ -20,6 +20,7 @@ from depthscene.results import UNVALIDATED, Evaluation, UnderCondition
 from depthscene.runs.conditions import read_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
+from depthscene.runs.repeats import VALIDATION, stored_over_seeds
 from depthscene.runs.trials import best_trial, read_trials
 from depthscene.search.space import Space
 from depthscene.storage import Location
@@ -72,6 +73,9 @@ def write_report(run: Run) -> None:
         settings=flatten(record.settings),
         scored=_all_scored(run, validation, evaluations),
         commands=repeating_commands(run, evaluations),
+        seeds={
+            n: s for n in (VALIDATION, *run.evaluation_files()) if (s := stored_over_seeds(run, n))
+        },
         curves=charts.curves(history),
         last_figures={entry["phase"]: entry["metrics"] for entry in history},
         explanations=validation and examples.explanations(run, validation),

@@ -110,7 +110,7 @@ class _Recorder:
             from depthscene.estimator.model import DepthEstimator
 
             estimator = DepthEstimator.load(name, cpu)
-        temperature, dataset = temperature_of(self.run), self.fit.dataset
+        temperature, dataset = self.fit.temperature or temperature_of(self.run), self.fit.dataset
         validation = Predictions.load(self.run.validation)
         novelty = fit_novelty(validation, distances, self.experiment.validation.false_alarms)
         encoder = learner.method.encoder(pretrained=True)
