@@ -57,6 +57,7 @@ def untrained(tmp_path_factory):
 
     from depthscene.inference.bundle import Bundle
     from depthscene.inference.network import Network
+    from depthscene.inference.novelty import Novelty, Threshold
     from depthscene.methods.acm import Acm
     from depthscene.storage import Location
 
@@ -64,7 +65,9 @@ def untrained(tmp_path_factory):
         small = {"backbone": "tiny", "weights": "random", "image_size": 64, "crop_size": 56}
         method, folder = Acm(**small | settings), tmp_path_factory.mktemp("bundle")
         torch.manual_seed(0)
-        network = Network(method.encoder(pretrained=False), method.model(len(classes)), temperature)
+        lenient = Threshold(lead_weight=1, nearness_weight=0, least_familiarity=0, false_alarms=0)
+        parts = method.encoder(pretrained=False), method.model(len(classes))
+        network = Network(*parts, temperature, Novelty(lenient, None))
         for head in network.model.heads.values():  # they start at zero, which hides every input
             head.reset_parameters()
         Bundle(method, classes, network, torch.device("cpu")).save(Location.of(folder))

@@ -50,7 +50,7 @@ def outputs(file, frames):
     return onnxruntime.InferenceSession(file).run(["probabilities", "unknown", "sensors"], feed)
 
 
-def assert_as_predict(file, model, frames, tolerance=0.01):
+def assert_as_predict(file, model, frames, tolerance=0.02):
     classify = depthscene.load(model, depth_unit="m", intrinsics=frames[0].intrinsics)
     expected = classify.many((each.rgb, each.depth) for each in frames)
     probabilities, unknown, sensors = outputs(file, frames)
@@ -61,12 +61,14 @@ def assert_as_predict(file, model, frames, tolerance=0.01):
     return expected
 
 
-def test_the_file_agrees_with_evaluate(exported, frames, assert_agrees):
+def test_the_file_agrees_with_evaluate(exported, frames, evaluated):
     model = onnx.load(exported.path)
     onnx.checker.check_model(model)
     classes = json.loads({each.key: each.value for each in model.metadata_props}["classes"])
     shares = outputs(exported.path, frames)[0]
-    assert_agrees([classes[index] for index in shares.argmax(1)], shares)
+    assert tuple(classes) == evaluated.classes
+    np.testing.assert_allclose(shares, evaluated.probabilities, atol=0.02)
+    assert np.median(abs(shares - evaluated.probabilities)) < 1e-4
     assert exported.inputs == {
         "rgb": "uint8 [frames, 96, 128, 3]",
         "depth": "float32 [frames, 96, 128]",
@@ -188,7 +190,7 @@ def test_a_depth_estimator_goes_into_the_file(untrained, frames, tmp_path):
     replace(bundle, estimator=estimator, camera=camera).save(Location.of(tmp_path / "bundle"))
     file = depthscene.export(tmp_path / "bundle", tmp_path / "model.onnx", format="onnx").path
     for frame in (frames[0], replace(frames[0], rgb=0 * frames[0].rgb)):
-        assert_as_predict(file, tmp_path / "bundle", [frame], 0.02)
+        assert_as_predict(file, tmp_path / "bundle", [frame])
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,9 @@ def test_large_frames_are_decoded_few_at_a_time(untrained, captures, monkeypatch
     classifier, sizes = depthscene.load(untrained(), **captures.sensor), []
     expected = classifier.many(captures.pairs[:5])
     monkeypatch.setattr(bundles, "PIXELS_AT_ONCE", 2 * 96 * 128)
-    classifier.bundle.network.register_forward_hook(lambda *call: sizes.append(len(call[-1])))
+    classifier.bundle.network.register_forward_hook(
+        lambda *call: sizes.append(len(call[-1].scores))
+    )
 
     found = classifier.many(captures.pairs[:5])
 

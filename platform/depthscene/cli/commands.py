@@ -101,7 +101,12 @@ def _print_embedded(result: Any) -> None:
 
 
 def _print_json(result: Any) -> None:
-    print(json.dumps(asdict(result), default=str))
+    # JSON has no NaN, which stands for a figure with no frames to rest on.
+    print(
+        json.dumps(
+            json.loads(json.dumps(asdict(result), default=str), parse_constant=lambda _: None)
+        )
+    )
 
 
 def _printers(for_people: Printer) -> dict[str, Printer]:

@@ -93,9 +93,7 @@ class DepthEstimator:
         # Processors keep the aspect ratio, and would scale a thin strip to nothing or past memory.
         widest = WIDEST_ASPECT * min(height, width)
         shape = min(height, widest), min(width, widest)
-        image = resize_by_area(rgb_HW3[None], shape)[0].round().permute(2, 0, 1)
-        # Traced with bytes, the processor's resizing and scaling come out wrong in ONNX.
-        image = image if torch.compiler.is_exporting() else image.byte()
+        image = resize_by_area(rgb_HW3[None], shape)[0].round().byte().permute(2, 0, 1)
         inputs = self.processor(image, input_data_format="channels_first", return_tensors="pt")
 
         output = self.model(**inputs.to(self.model.device))

@@ -51,7 +51,9 @@ def trace(bundle: Bundle, camera: Camera) -> Any:
         torch.ones(frames, *camera.depth),
         torch.tensor([camera.intrinsics] * frames, dtype=torch.float32),
     )
-    bundle.network.encoder.prepare_raw(RawFrames(*example))  # a refusal keeps its own message
+    # A refusal keeps its own message here. And a tensor that a library caches at its first call,
+    # as transformers' image processors do, would be a fake one if that call were traced.
+    module(*example)
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
