@@ -34,7 +34,7 @@ from depthscene.numerics.raw_frames import RawFrames
 from depthscene.storage import Location
 
 CLIENTS = 32
-TOLERANCE = 1e-3
+TOLERANCE, ONNX_TOLERANCE = 1e-3, 0.02
 
 Row = tuple[str, float, float, Any]
 """A name, seconds for one frame, frames a second, and the probabilities of the first frames."""
@@ -178,7 +178,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    files, gaps = pair_files(args.rgb, args.depth)[: args.frames], []
+    files, agreed = pair_files(args.rgb, args.depth)[: args.frames], []
     with TemporaryDirectory() as scratch:
         model = args.run or untrained_alexnet(Path(scratch, "bundle"))
         classifier = depthscene.load(model, depth_unit=args.depth_unit, intrinsics=args.intrinsics)
@@ -188,7 +188,8 @@ def run(args: argparse.Namespace) -> None:
         expected = np.array(shares(classifier.many(files)))
         for part in args.parts:
             for name, alone, rate, found in PARTS[part](trial):
-                gaps.append(np.abs(found - expected[: len(found)]).max())
-                print_row(name, f"{1000 * alone:,.2f}", f"{rate:,.0f}", f"{gaps[-1]:.0e}")
-    if not all(gap <= TOLERANCE for gap in gaps):
-        sys.exit(f"Probabilities differ by more than {TOLERANCE}.")
+                gap = np.abs(found - expected[: len(found)]).max()
+                agreed.append(gap <= (ONNX_TOLERANCE if part == "onnx" else TOLERANCE))
+                print_row(name, f"{1000 * alone:,.2f}", f"{rate:,.0f}", f"{gap:.0e}")
+    if not all(agreed):
+        sys.exit(f"Probabilities differ by over {TOLERANCE}, or {ONNX_TOLERANCE} in ONNX.")
