@@ -11,7 +11,7 @@ from torch import Tensor
 
 from depthscene.frames import Frame, Intrinsics
 
-PIXELS_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
+PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
 """On a CPU the work should stay in the cache; on a GPU each launch should have much to do."""
 
 

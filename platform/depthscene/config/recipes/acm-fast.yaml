@@ -2,6 +2,7 @@
 extends: acm-frozen
 method:
   image_size: 150
+  depth_side: 320
   crop_size: 140
   depth_scale: 0.5
   global_width: 2048

@@ -27,7 +27,7 @@ NAMES_ALONE = {"modalities": ("rgb",), "frozen": True, "graph_nodes": 0, "global
 NAMES_ALONE |= {"name_weight": 1.0, "depth_backbone": None}
 DESIGN = {"backbone", "depth_backbone", "frozen", "modalities", "depth_input", "hha_floor"}
 DESIGN |= {"image_size", "crop_size", "depth_scale", "by_quality", "pool", "embedding"}
-DESIGN |= {"graph_nodes", "node_score", "graph_width", "standardise", "global_width"}
+DESIGN |= {"depth_side", "graph_nodes", "node_score", "graph_width", "standardise", "global_width"}
 
 
 class Acm(AcmSettings, Method):
@@ -76,6 +76,7 @@ class Acm(AcmSettings, Method):
 
     def encoding(self) -> dict[str, Any]:
         images = {"name", "modalities", "depth_input", "hha_floor", "image_size", "by_quality"}
+        images |= {"depth_side"}
         if not self.frozen:
             return self.model_dump(mode="json", include=images)
         features = {"backbone", "crop_size", "depth_scale", "flip", "pool", "node_score"}

@@ -11,8 +11,6 @@ from depthscene.numerics.hha import hha
 from depthscene.numerics.raw_frames import RawFrames
 from depthscene.numerics.resizing import resize_by_area
 
-LONGEST_DEPTH_SIDE = 640
-"""Depth beyond this adds time and memory, and nothing that survives resizing."""
 NORMAL_RADIUS_SHARE = 3 / 640
 """Of the longer side: HHA's window, so that any resolution gives the same picture."""
 LEAST_DEPTH_COVER = 0.05
@@ -32,7 +30,7 @@ def depth_pictures(settings: AcmSettings, frames: RawFrames) -> tuple[Tensor, Te
         return black, black[:, 0, 0, 0].bool()
     present = depth.sign().mean((1, 2)) >= LEAST_DEPTH_COVER
     height, width = depth.shape[1:]
-    if (scale := LONGEST_DEPTH_SIDE / max(height, width)) < 1:
+    if (scale := settings.depth_side / max(height, width)) < 1:
         depth = resize_depth(depth, (round(height * scale), round(width * scale)))
     picture = _picture(settings, depth, frames)
     resized = F.interpolate(picture, (side, side), mode="bilinear", antialias=True)

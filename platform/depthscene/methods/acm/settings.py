@@ -62,6 +62,8 @@ class AcmSettings(Settings):
 
     image_size: Side = 256
     """Frames are resized to this square and cached."""
+    depth_side: Side = 640
+    """Depth with a longer side than this is shrunk to it before normals or HHA, to save time."""
     crop_size: Side = 224
     """The side of the backbone's input, and of the central crop that a prediction sees."""
     depth_scale: Annotated[float, Field(ge=0.25, le=1)] = 1.0

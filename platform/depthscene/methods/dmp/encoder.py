@@ -58,8 +58,7 @@ def _describe(images: Tensor, frames: RawFrames, settings: SiftSettings) -> tupl
 
 
 def _grey(frames: RawFrames, settings: SiftSettings) -> Tensor:
-    red, green, blue = frames.rgb.permute(3, 0, 1, 2)
-    grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+    grey = frames.rgb.float() @ torch.tensor(LUMA, device=frames.rgb.device)
     grey = grey.add_(2**14).div_(2**15).floor_()
     return resize_by_area(grey, _working_size(frames, settings)).round_()
 
