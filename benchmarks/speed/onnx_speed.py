@@ -27,13 +27,19 @@ ROUNDS = 5
 
 
 def prepared_apart(frame: Frame, file: Path) -> Callable:
+    """Writes the graph, and returns the function that makes its inputs."""
     method = config.load("acm-frozen", ["data=none", "method.flip=true"]).method
     network = Network(method.encoder(pretrained=False), method.model(10), 1.0).eval()
     prepare = partial(network.encoder.prepare, [frame], torch.device("cpu"))
     names = list(example := prepare())
     torch.onnx.export(network, (example, {}), input_names=names, verbose=False).save(file)
+    return lambda: {name: each.numpy() for name, each in prepare().items()}
+
+
+def latency(file: Path, feed: Callable) -> float:
+    """One session lives at a time, since an idle one's threads spin and would slow the others."""
     session = onnxruntime.InferenceSession(file)
-    return lambda: session.run(None, {name: each.numpy() for name, each in prepare().items()})
+    return median_seconds(lambda: session.run(None, feed()), 3, 5, 1)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +58,8 @@ def run(args: argparse.Namespace) -> None:
         ways = {"rival": prepared_apart(frame, files["rival"])}
         for name in args.precisions:
             depthscene.export(args.run, files[name], format="onnx", precision=name, size="640x480")
-            ways[name] = partial(onnxruntime.InferenceSession(files[name]).run, None, feed)
-        rounds = [[median_seconds(way, 3, 5, 0.5) for way in ways.values()] for _ in range(ROUNDS)]
+            ways[name] = feed.copy
+        rounds = [[latency(files[name], ways[name]) for name in files] for _ in range(ROUNDS)]
         print(f"{machine()}, colour and depth of 640x480")
         print_header("File", "MB", "ms", "Frames a second", "Speed against the rival")
         seconds = np.median(rounds, 0)
