@@ -99,7 +99,8 @@ def test_smoothing_halves_the_false_changes_and_lags_by_under_two_seconds(traine
 
 def test_a_sure_room_does_not_outlast_its_end_and_dead_sensors_break_a_stretch():
     def frame(label, share, unknown=False):
-        return Prediction(None, label, {"a": share, "b": 1 - share}, unknown, [], None)
+        sensors = [] if unknown else ["rgb"]
+        return Prediction(None, label, {"a": share, "b": 1 - share}, unknown, sensors, None)
 
     seen = [frame("a", 0.999)] * 40 + [frame("b", 0.49)] * 40
     seen += [frame("a", 0.5, unknown=True)] * 30 + [frame("b", 0.1)] * 10

@@ -33,7 +33,10 @@ class Network(nn.Module):
         seen = reduce(torch.logical_or, sensors)
         scores = self.model(encoded) / self.temperature * seen[:, None]
         novelty = torch.where(seen, -torch.inf, torch.inf)
-        if self.novelty:  # its threshold holds only for frames in which the main sensor works
-            judged = self.novelty(scores, self.model.frozen_features(encoded))
-            novelty = torch.where(sensors[0], judged, novelty)
+        if self.novelty:
+            features = self.model.frozen_features(encoded)
+            # Without a sensor the scores come from another head, for which no threshold was fitted.
+            # Distance steadies that, as long as the main sensor works.
+            holds = reduce(torch.logical_and, sensors if features is None else sensors[:1])
+            novelty = torch.where(holds, self.novelty(scores, features), novelty)
         return Verdicts(scores, novelty)
