@@ -47,6 +47,8 @@ def main(words: list[str]) -> None:
     # Ray's workers import the functions that they are sent.
     paths = filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")])
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    # Or each command would compile an editable install anew, where pip has compiled its rivals.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     benchmark.run(args)
 
 

@@ -7,11 +7,12 @@ from torch.utils._pytree import tree_leaves
 
 from depthscene import config
 from depthscene.inference.network import Network
+from depthscene.inference.novelty import Novelty, Threshold
 from depthscene.methods.acm.backbones.blueprint import Blueprint
 from depthscene.methods.acm.learner import Step
 from depthscene.methods.acm.objective import Objective
 from depthscene.methods.acm.optimiser import Optimiser
-from depthscene.methods.acm.trunk import Trunk
+from depthscene.methods.acm.trunk import Trunk, trunk_shape
 from depthscene.numerics import hha, sift
 from depthscene.numerics.geometry import resize_depth, surface_normals
 
@@ -65,7 +66,12 @@ def prepared(method):
 
 
 def network_of(method):
-    return Network(method.encoder(pretrained=False), method.model(3), 1.0).to(META)
+    encoder, model = method.encoder(pretrained=False), method.model(3)
+    threshold = Threshold(lead_weight=1, nearness_weight=1, least_familiarity=0, false_alarms=0.05)
+    centres = None
+    if getattr(method, "frozen", False):
+        centres = torch.empty(3, trunk_shape(method, "rgb").summary)
+    return Network(encoder, model, 1.0, Novelty(threshold, centres)).to(META)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +95,7 @@ def test_a_training_step_and_a_prediction_of_acm(words):
             encoded = network.encoder.eval()(prepared(method))
         optimiser.set_progress(0.5)
         step(encoded | {"label": empty(dtype=torch.int64)})
-        assert network.eval()(prepared(method)).shape == (2, 3)
+        assert network.eval()(prepared(method)).scores.shape == (2, 3)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +113,7 @@ def test_a_prediction_of_dmp(words, monkeypatch):
     columns = {"sift": empty(50, 128, dtype=torch.uint8), "places": empty(50, 3)}
     columns |= {f"shape_{name}": column for name, column in columns.items()}
     with NothingFromTheHost():
-        assert network(columns | {"rgb_present": empty(dtype=torch.bool)}).shape == (2, 3)
+        assert network(columns | {"rgb_present": empty(dtype=torch.bool)}).scores.shape == (2, 3)
 
 
 def test_depth_becomes_a_picture():

@@ -71,9 +71,7 @@ def test_many_files_go_through_ray_data(cluster, untrained, captures, monkeypatc
     here = depthscene.predict(bundle, captures.folder, depth_unit="mm").predictions
     monkeypatch.setattr(runtime, "MOST_WITHOUT_RAY", 10)
     monkeypatch.setattr(runtime, "Stage", partial(runtime.Stage, least_for_ray=0))
-    monkeypatch.setattr(
-        bundles.Bundle, "scores_and_sensors", None
-    )  # so only another process can answer
+    monkeypatch.setattr(bundles.Bundle, "judge", None)  # so only another process can answer
     monkeypatch.chdir(captures.folder)
     there = depthscene.predict(bundle, "rgb", "depth", depth_unit="mm").predictions
 

@@ -1,12 +1,12 @@
 """Resizing by area, as OpenCV's INTER_AREA does it, in operations that ONNX has."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from depthscene.numerics.constants import constant
 
 
 def resize_by_area(images: Tensor, size: tuple[int, int]) -> Tensor:
@@ -18,20 +18,19 @@ def resize_by_area(images: Tensor, size: tuple[int, int]) -> Tensor:
         return images.float()
     total = 1
     for length in size:  # whole rows are copied much faster than pixels, so the axes take turns
-        sources, weights = _overlaps(images.shape[1], length)
-        total *= int(weights[:, 0].sum())
-        rows = images.flatten(2).contiguous()
-        indices, shares = (torch.tensor(each, device=rows.device) for each in (sources, weights))
+        old, rows = images.shape[1], images.flatten(2).contiguous()
+        total *= old // math.gcd(old, length)
+        indices, weights = constant(_overlaps, old, length, device=rows.device)
+        shares = weights.float()
         sums = rows.index_select(1, indices[0]) * shares[0, :, None]
-        for tap in range(1, len(sources)):
+        for tap in range(1, len(indices)):
             sums.addcmul_(rows.index_select(1, indices[tap]).float(), shares[tap, :, None])
         images = sums.unflatten(2, images.shape[2:]).transpose(1, 2)
     return images / total
 
 
-@lru_cache
-def _overlaps(old: int, new: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """[taps, new]: the old pixels under each new one, and how much of it each covers."""
+def _overlaps(old: int, new: int) -> NDArray[np.int64]:
+    """[2, taps, new]: the old pixels under each new one, and how much of it each covers."""
     unit = math.gcd(old, new)
     old_width, new_width = new // unit, old // unit
     starts = np.arange(new) * new_width
@@ -40,4 +39,4 @@ def _overlaps(old: int, new: int) -> tuple[NDArray[np.int64], NDArray[np.float32
     ends = np.minimum((sources + 1) * old_width, starts + new_width)
     weights = (ends - np.maximum(sources * old_width, starts)).clip(min=0)
     # A spare tap repeats the last pixel, so that a NaN spreads no further than it lies.
-    return np.minimum(sources, last), weights.astype(np.float32)
+    return np.stack([np.minimum(sources, last), weights])

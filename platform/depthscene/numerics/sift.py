@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from depthscene.numerics.constants import constant
 from depthscene.numerics.products import LARGEST_BYTE
 
 ORIENTATIONS = 8
@@ -21,7 +21,6 @@ UNIT = 256
 TINY = 1e-12
 
 
-@lru_cache
 def patch_centres(
     height: int, width: int, patches: tuple[int, ...], step: int
 ) -> NDArray[np.float32]:
@@ -46,7 +45,7 @@ def dense_sift(grey: Tensor, patches: Sequence[int], step: int) -> Tensor:
     planes = _orientation_planes(grey, margin)
     histograms = []
     for patch in patches:
-        window = torch.tensor(_bin_window(patch), device=grey.device)
+        window = constant(_bin_window, patch, device=grey.device)
         ys, xs = (_patch_starts(length, patch, step) for length in (height, width))
         skip = margin - _overhang(patch)
         # The window is separable: bin down the rows, then along the columns.
@@ -110,7 +109,6 @@ def _orientation_planes(grey: Tensor, margin: int) -> Tensor:
     return weights.mul_((dx * dx).addcmul_(dy, dy).sqrt_().mul_(0.5)).contiguous()
 
 
-@lru_cache
 def _bin_window(patch: int) -> NDArray[np.float32]:
     """Each pixel's weight in each bin along one axis: a triangle under Lowe's Gaussian."""
     reach = patch / 2 + _overhang(patch)

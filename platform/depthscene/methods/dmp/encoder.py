@@ -7,6 +7,7 @@ from torch import Tensor
 from depthscene.contracts import Batch, Encoder
 from depthscene.methods.dmp.settings import SiftSettings
 from depthscene.numerics import sift
+from depthscene.numerics.constants import constant
 from depthscene.numerics.dead_sensors import is_blank
 from depthscene.numerics.raw_frames import RawFrames
 from depthscene.numerics.resizing import resize_by_area
@@ -44,8 +45,8 @@ def _describe(images: Tensor, frames: RawFrames, settings: SiftSettings) -> tupl
     descriptors = sift.to_bytes(
         histograms, root=settings.root, contrast_floor=settings.contrast_floor
     )
-    centres = sift.patch_centres(*images.shape[1:], settings.patches, settings.step)
-    x, y = torch.tensor(centres.T, device=images.device)
+    grid = *images.shape[1:], settings.patches, settings.step
+    x, y = constant(sift.patch_centres, *grid, device=images.device).T
     depths = torch.zeros_like(histograms[..., 0])
     if frames.depth is not None:
         height, width = frames.depth.shape[1:]

@@ -42,32 +42,28 @@ def build_backbone(blueprint: Blueprint, weights: str) -> Any:
 
 def _shared_backbone(blueprint: Blueprint, weights: str) -> nn.Module:
     """This process's one loaded copy, which must not be changed."""
-    if library_of(blueprint.name) == "transformers":
-        return _pretrained(blueprint, weights, model_folders.digest(folder_of(blueprint.name)))
-    return _pretrained(blueprint, weights, _file_digest(weights))
+    return _pretrained(blueprint, weights, _source_digest(blueprint, weights))
 
 
 def weights_digest(blueprint: Blueprint, weights: str) -> str:
     """A hash of the file that the backbone is loaded from."""
     published = getattr(network := _shared_backbone(blueprint, weights), "pretrained_cfg", {})
-    library = library_of(blueprint.name)
-    if weights == "pretrained" and library == "plug-in":  # only it knows its file
-        return state_digest(network.state_dict())
-    if weights == "pretrained" and library == "transformers":
-        return model_folders.digest(folder_of(blueprint.name))
+    if weights == "pretrained" and library_of(blueprint.name) == "plug-in":
+        return state_digest(network.state_dict())  # only it knows its file
     if weights == "pretrained" and (repository := published.get("hf_hub_id")):
         from huggingface_hub import try_to_load_from_cache
 
         for name in (OPEN_CLIP_FILE, "model.safetensors"):
             if isinstance(file := try_to_load_from_cache(repository, name), str):
                 return file_digest(Path(file))
-    return _file_digest(weights)  # other published weights have their hash in a fixed address
+    return _source_digest(blueprint, weights)
 
 
-def _file_digest(weights: str) -> str:
-    if weights == "pretrained":
-        return weights
-    return file_digest(_local_file(weights))
+def _source_digest(blueprint: Blueprint, weights: str) -> str:
+    """What can be known before loading. Published weights may have their hash in their address."""
+    if library_of(blueprint.name) == "transformers":
+        return model_folders.digest(folder_of(blueprint.name))
+    return weights if weights == "pretrained" else file_digest(_local_file(weights))
 
 
 def _local_file(weights: str) -> Path:
