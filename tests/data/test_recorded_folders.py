@@ -111,7 +111,27 @@ LAYOUTS = {
         "41_frames/confidence/41_{uptime}.png": mask,
         "41_frames/lowres_wide_intrinsics/41_{uptime}.pincam": text("64 48 60 61 31 24"),
     },
+    "euroc": {
+        "cam0/data/{ns}.png": view,
+        "depth0/data/{ns_late}.png": distances,
+        "camera.yaml": text("Camera.fx: 60\nCamera.fy: 61\nCamera.cx: 31\nCamera.cy: 24\n"),
+    },
+    "topics": {
+        "camera_color_image_raw/{ns}.png": view,
+        "camera_depth_image_rect_raw/{ns_late}.png": lambda n: distances(n + 50),
+        "camera_aligned_depth_to_color_image_raw/{ns_late}.png": distances,
+        "fisheye1/{ns}.png": mask,
+        "K.txt": text(MATRIX),
+    },
+    "rs-convert, apart": {
+        "png/_Color_{ms}.png": view,
+        "png/_Depth_{ms_late}.png": colour,
+        "raw/_Depth_{ms_late}.raw": raw,
+        "raw/_Depth_metadata_{ms_late}.txt": text(VIEWER.partition("Intrinsic")[0]),
+        "K.txt": text(MATRIX),
+    },
     "stray": {
+        "thumbnail.jpg": view,
         "rgb.mp4": None,
         "depth/{n:06}.png": distances,
         "confidence/{n:06}.png": mask,
@@ -143,6 +163,70 @@ def test_layouts(tmp_path, layout):
     for n, frame in enumerate(all_frames(dataset)):
         assert np.array_equal(frame.rgb, view(n)) and number_of(frame) == n
         assert frame.intrinsics == CAMERA
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda n, ms: f"{n:06}_{1_700_000_000 + ms / 1000:.6f}",
+        lambda n, ms: f"{n + 1:07}-{1000 * ms:012}",
+        lambda n, ms: f"{1_700_000_000 + ms // 1000}_{ms % 1000 * 10**6:09}",
+        lambda n, ms: f"{1_700_000_000 + ms // 1000}.{ms % 1000 * 10**6}",
+        lambda n, ms: f"{round(1_700_000_000 + ms / 1000, 3)}",
+        lambda n, ms: f"20240501_12{ms // 60_000:02}{ms // 1000 % 60:02}_{ms % 1000:03}",
+        lambda n, ms: f"2024-05-01T12-{ms // 60_000:02}-{ms % 60_000 / 1000:09.6f}",
+    ],
+    ids=["counted", "redwood", "nanoseconds", "unpadded", "rounded", "clock", "iso"],
+)
+def test_each_way_of_writing_the_time_gives_one_recording(tmp_path, name):
+    for n, (rgb, depth) in enumerate(clip(0, 8)):
+        save(tmp_path / f"rgb/{name(n, 59_810 + 50 * n)}.png", rgb)
+        save(tmp_path / f"depth/{name(n, 59_817 + 50 * n)}.png", depth)
+    [entry] = list_frames([(tmp_path, None)], Choices(), "mm", None)
+    shots = list(entry.recording.shots(0, 1, 0))
+    assert [shot.time for shot in shots] == pytest.approx([n / 20 for n in range(8)], abs=1e-5)
+    assert [shot.depth(1000).values[0, 0] - 1500 for shot in shots] == list(range(8))
+
+
+@pytest.mark.parametrize("stem", ["20240501_120010_{:06}", "1700000000_{:09}", "{}"])
+def test_counters_are_not_times(tmp_path, stem):
+    names = [f"{stem.format(n)}.png" for n in range(12)]
+    for n, name in enumerate(names):
+        save(tmp_path / "rgb" / name, view(0))
+        save(tmp_path / "depth" / name, distances(n))
+    if stem == "{}":
+        lines = (f"{n} depth/{n}.png {n} rgb/{n}.png\n" for n in range(12))
+        save(tmp_path / "associations.txt", "".join(lines).encode())
+    [entry] = list_frames([(tmp_path, None)], Choices(), "mm", None)
+    assert entry.recording.seconds == pytest.approx(11 / 30, abs=1e-3)
+
+
+@pytest.mark.parametrize("frames", ["room{}/results", "4106902{0}/4106902{0}_frames", "scene{}_00"])
+def test_a_recording_takes_the_class_around_it_from_any_source(tmp_path, frames):
+    for room, label in enumerate(["den", "hall"]):
+        folder = tmp_path / label / frames.format(room)
+        for n in range(12):
+            save(folder / f"frame{n:06}.png", view(room))
+            save(folder / f"depth{n:06}.png", distances(n))
+        save(folder / "K.txt", MATRIX.encode())
+    rooms = [next((tmp_path / label).iterdir()) for label in ("den", "hall")]
+    for sources in (rooms, [room.parent for room in rooms]):
+        dataset = ingested(sources, tmp_path / "set", depth_unit="mm", overwrite=True)
+        assert dataset.classes == ("den", "hall")
+        assert dataset.index["group"].to_pylist() == [f"{r.parent.name}/{r.name}" for r in rooms]
+
+
+def test_a_video_is_kept_whatever_its_name_and_neighbours(tmp_path):
+    kept = ["conf_room", "depth_camera_walk", "walk"]
+    for n, name in enumerate([*kept, "depth_walk", "tour_depth", "walk_mask"]):
+        write_video(tmp_path / f"in/hall/{name}.mp4", [view(n)] * 6)
+    for n in range(6):
+        save(tmp_path / f"in/hall/walk_depth/{n}.png", distances(n))
+    save(tmp_path / "in/hall/photo.jpg", view(9))
+    dataset = ingested(tmp_path / "in", tmp_path / "set", depth_unit="mm", every=1)
+    names = [f"hall/{name}.mp4@0.000" for name in kept]
+    assert dataset.index["name"].to_pylist() == ["hall/photo.jpg", *names]
+    assert [frame.depth is not None for frame in all_frames(dataset)] == [False, False, False, True]
 
 
 def test_lists_give_the_times_of_frames_whose_names_do_not(tmp_path):

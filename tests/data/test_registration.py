@@ -1,5 +1,7 @@
 """Registration beside a scene that is ray-cast from both cameras."""
 
+from contextlib import nullcontext
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.spatial.transform import Rotation
 
 from data.captures import all_frames, ingested, save, scenery
-from data.recordings import BEGAN, new_bag
+from data.recordings import BEGAN, distances, new_bag, view
+from depthscene.data.layout.role_words import read_name
 from depthscene.errors import UserError
 
 COLOUR_SHAPE, COLOUR_K = (240, 320), (305.0, 306.0, 158.0, 121.0)
@@ -70,7 +73,9 @@ def write_realsense(path, without=""):
 def write_folder(path, without=""):
     save(path / "color/0.png", scenery(0, COLOUR_SHAPE))
     save(path / "depth/0.png", 4 * measured())
-    for stream, (fx, fy, cx, cy) in (("color", COLOUR_K), ("depth", DEPTH_K)):
+    cameras = {"color": COLOUR_K, "depth": DEPTH_K}
+    cameras.pop({"calibration": "depth", "colour camera": "color"}.get(without), None)
+    for stream, (fx, fy, cx, cy) in cameras.items():
         save(path / f"intrinsic_{stream}.txt", f"{fx} 0 {cx}\n0 {fy} {cy}\n0 0 1".encode())
     if without != "transform":
         back = TURN.inv()
@@ -111,6 +116,8 @@ def test_registered_depth_is_within_a_pixel_and_one_percent(tmp_path, write, opt
         (write_ros, "calibration"),
         (write_realsense, "transform"),
         (write_folder, "transform"),
+        (write_folder, "calibration"),
+        (write_folder, "colour camera"),
     ],
 )
 def test_depth_that_cannot_be_registered_is_refused_with_the_cause(tmp_path, write, without):
@@ -119,3 +126,36 @@ def test_depth_that_cannot_be_registered_is_refused_with_the_cause(tmp_path, wri
     )
     with pytest.raises(UserError, match=f"not registered to its colour, and lacks the .*{without}"):
         ingested(tmp_path / "in", tmp_path / "set", depth_unit="mm")
+
+
+def test_the_option_may_give_the_colour_camera(tmp_path):
+    write_folder(tmp_path / "whole/hall/a")
+    write_folder(tmp_path / "part/hall/a", "colour camera")
+    whole = ingested(tmp_path / "whole", tmp_path / "1", depth_unit=4000)
+    part = ingested(
+        tmp_path / "part", tmp_path / "2", depth_unit=4000, intrinsics="305,306,159,122"
+    )
+    assert part.fingerprint == whole.fingerprint
+
+
+def test_only_a_name_that_says_so_is_aligned():
+    aligned = ["/depth_to_rgb/image_raw", "depth_in_color", "aligned_depth", "depth_registered"]
+    others = ["/in_hand/depth/image", "door_to_hall_Depth", "depth_not_aligned", "depth_in_mm"]
+    assert [name for name in aligned + others if read_name(name).is_aligned] == aligned
+
+
+@pytest.mark.parametrize(
+    ("topic", "refusal"),
+    [
+        ("/rear/color/image_raw", None),
+        ("/front/color/image_raw", "lacks the .*transform"),
+        ("/rear/infra1/image_rect_raw", "has no colour topics"),
+        ("/rear/depth/colorized", "has no colour topics"),
+    ],
+)
+def test_aligned_depth_belongs_to_one_colour_camera(tmp_path, topic, refusal):
+    with new_bag(path := tmp_path / "hall/a.bag") as bag:
+        bag.image(topic, BEGAN, view(0), "rgb8", "one")
+        bag.image("/rear/aligned_depth_to_color/image_raw", BEGAN, distances(0), "16UC1", "two")
+    with pytest.raises(UserError, match=refusal) if refusal else nullcontext():
+        assert all_frames(ingested(path, tmp_path / "set"))[0].depth[0, 0] == 1.5

@@ -106,6 +106,23 @@ def test_a_room_that_two_sources_name_is_one_group(tmp_path):
     assert groups == ["den/a.bag", "hall/flat3", "tuesday/den/a.bag", "hall/flat3"]
 
 
+@pytest.mark.parametrize("stored", [False, True])
+def test_more_of_a_recording_stays_in_its_group_wherever_it_has_moved(tmp_path, stored):
+    def rows(folder, start):
+        bags = sorted((tmp_path / folder).iterdir())
+        return [{"rgb": bag, "label": "hall", "start": start, "end": start + 1} for bag in bags]
+
+    for n in range(5):
+        write_bag(tmp_path / f"flats/{n}.bag", clip(4 * n), rate=2)
+    shutil.copytree(tmp_path / "flats", tmp_path / "moved")
+    first = rows("flats", 0)
+    if stored:  # twice, since a data set has to hand on what it knows of its recordings
+        depthscene.ingest(depthscene.ingest(first, tmp_path / "1").dataset, first := tmp_path / "2")
+    index = ingested([first, rows("moved", 1)], tmp_path / "set").index.to_pydict()
+    assert index["group"][:10] == index["group"][10:] and len(set(index["group"])) == 5
+    assert index["split"][:10] == index["split"][10:] and "test" in index["split"]
+
+
 def test_a_data_set_of_the_first_release_can_be_a_source(tmp_path):
     first = Dataset.open(Path(__file__).parents[1] / "formats/dataset-v1")
     again = ingested(str(first.location), tmp_path / "set")

@@ -55,6 +55,7 @@ def try_next(searcher, score_of):
         ("{scaling.workers: [1, 2]}", "no setting of the model"),
         ("{seed: [0, 1, 2]}", "would report the luckiest.* repeats=3"),
         ("{validation: {seed: [0, 1]}}", "would report the luckiest"),
+        ("{validation: [{seed: 0}, {seed: 1}]}", "would report the luckiest"),
         ("{repeats: [1, 2]}", "no setting of the model"),
         ("{}", "nothing to search"),
     ],

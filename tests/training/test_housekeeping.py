@@ -12,6 +12,7 @@ import depthscene
 from depthscene import UserError, config, tracking
 from depthscene.runs.folder import Run
 from depthscene.runs.lock import sole_driver
+from depthscene.runs.seen_frames import INHERITED
 
 
 @pytest.fixture
@@ -54,6 +55,13 @@ def test_the_score_of_repeats_is_their_mean_and_clean_takes_them_whole(rooms):
     [listed] = [each for each in depthscene.runs().runs if each.name == "two-seeds"]
     assert listed.score == pytest.approx((first + second) / 2)
     assert_refused(Path(run), "only runs directly in", run.repeats[1].run)
+    client = tracking.Store.configured().client()
+    tag = f"tags.`mlflow.parentRunId` = '{run.mlflow_run_id}'"
+    seeds = client.search_runs([client.get_run(run.mlflow_run_id).info.experiment_id], tag)
+    assert len(seeds) == 2
+    for seed in seeds:
+        assert_refused(Path(run), "is one seed of two-seeds", seed.info.run_id)
+    Run.find(run.repeats[1].run).update(status="running", started=time.time())  # after Ctrl-C
     assert depthscene.clean(run, yes=True).deleted == [run.run]
 
 
@@ -148,6 +156,7 @@ def test_a_running_run_keeps_its_folder_name_and_cache_until_it_is_killed(own_ho
 
 def test_a_name_is_free_again_only_if_its_run_did_no_work(own_home):
     new_run("name", "failed").update(error="no luck")
+    (own_home / "runs/name" / INHERITED).touch()
     second = new_run("name", "failed", seed=2)
     assert (second.record().settings["seed"], second.record().error) == (2, None)
     second.write_history([{"round": 1}])
@@ -178,6 +187,7 @@ def test_mlflow_forgets_a_cleaned_run_and_not_the_original_of_a_copy(home):
         client.get_run(number).info.experiment_id, tags={"mlflow.parentRunId": number}
     ).info.run_id
     shutil.copytree(run.folder.path, home / "runs/a-copy")
+    assert tracking.find_run(number) == run
     depthscene.clean("a-copy", yes=True)
     assert [each.path for each in client.list_artifacts(number)] == ["bundle", "notes.txt"]
 

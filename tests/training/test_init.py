@@ -16,14 +16,20 @@ from depthscene.data.dataset import Dataset
 from depthscene.inference.bundle import Bundle
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
-from depthscene.runs.seen_frames import UNKNOWN_FRAMES, frames_behind
+from depthscene.runs.seen_frames import (
+    SAME_ROOMS,
+    UNKNOWN_FRAMES,
+    WITHOUT_INIT,
+    doubts_of_frames,
+    frames_behind,
+)
 from depthscene.runtime.stages.fill_cache import encode_experiment
 from depthscene.storage import Location
 from depthscene.training.feeds import open_shard
 from depthscene.training.first_model import FirstModel
 from depthscene.training.partition import Partition
 from depthscene.training.preflight import preflight
-from depthscene.training.weights import check_weights
+from depthscene.training.weights import check_weights, pin_weights
 
 HERE = {"scaling.workers": 0}
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -110,6 +116,7 @@ def test_classes_are_matched_by_name_and_validation_does_without_a_model_that_sa
         torch.testing.assert_close(head.weight, old.network.model.heads[name].weight[places])
     assert "trained without it" in run.validation.notices[-1]
     assert new.network.temperature == old.network.temperature
+    assert [each.score for each in depthscene.runs().runs if each.name == Path(run).name] == [None]
     with pytest.raises(UserError, match="no trial that starts from it can be judged"):
         depthscene.tune("acm-tiny", data, HERE | {"init": first})
 
@@ -117,6 +124,24 @@ def test_classes_are_matched_by_name_and_validation_does_without_a_model_that_sa
     Run.find(run).update(weights=dict.fromkeys(record.weights, "another"))
     with pytest.raises(UserError, match="have changed"):
         check_weights(Run.find(run), Run.find(run).experiment())
+
+
+def test_other_views_of_a_seen_room_are_scored_with_a_notice(first, part):
+    whole = Dataset.open(part(lambda label, room: label > 0 and room in (0, 7) and "test"))
+    rows = whole.rows("test")
+    run, tests = Run.find(first), whole.index["group"].to_pylist()
+    old = np.array([group.endswith("000") for group in tests])
+    assert doubts_of_frames(run, whole, rows[~old]) == []
+    assert doubts_of_frames(run, whole, rows) == [SAME_ROOMS.format(old.sum())]
+
+
+def test_a_run_that_validated_another_model_is_compared_on_test(first, part):
+    data = part(lambda label, room: label > 0 and {0: "train", 1: "train", 7: "test"}.get(room))
+    brief = HERE | {"method.epochs": 1}
+    runs = [depthscene.train("acm-tiny", data, brief | more) for more in ({}, {"init": first})]
+    assert depthscene.compare(*runs).split == "test"
+    notes = depthscene.compare(*runs, split="validation").notes
+    assert f"{Path(runs[1]).name}: {WITHOUT_INIT}" in notes
 
 
 def test_mistakes_are_refused_with_what_to_do(first, part, rooms):
@@ -137,6 +162,19 @@ def test_a_copied_bundle_finds_its_run_or_says_that_it_cannot(first, rooms, tmp_
     monkeypatch.setenv("DEPTHSCENE_HOME", str(tmp_path / "home"))
     partition = Partition.of_run(checked("acm-tiny", data=rooms, init=copy), Dataset.open(rooms), 1)
     assert partition.terms.notices == (UNKNOWN_FRAMES,)
+
+
+def test_the_first_model_may_move_with_the_home(first, rooms, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPTHSCENE_HOME", str(tmp_path / "old"))
+    shutil.copytree(first, tmp_path / "old/runs/first")
+    experiment = checked("acm-tiny", data=rooms, init="first", name="second")
+    pin_weights(run := Run.create(experiment, "acm-tiny", "train", "f00d", ""), experiment)
+    run.update(status="killed")
+    pinned = run.record().weights
+    monkeypatch.setenv("DEPTHSCENE_HOME", str((tmp_path / "old").rename(tmp_path / "new")))
+    assert check_weights(Run.find("second"), experiment) == pinned
+    with pytest.raises(UserError, match="second has not finished, and needs files of first"):
+        depthscene.clean("first", yes=True)
 
 
 @pytest.mark.parametrize("version", ["runs-v1", "runs-v2"])

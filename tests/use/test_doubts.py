@@ -11,6 +11,7 @@ import depthscene
 from depthscene import UserError
 from depthscene.cli import app
 from depthscene.inference.classifier import NO_COLOUR, NO_DEPTH
+from depthscene.inference.novelty import NOT_CHECKED
 from depthscene.results import Training
 from depthscene.storage import Location
 
@@ -24,7 +25,8 @@ def test_a_frame_with_no_working_sensor_is_unknown(trained, captures, pair):
     classify, (rgb, depth) = depthscene.load(trained, **captures.sensor), pair
     sound, no_depth = classify(rgb, depth), classify(rgb, 0 * depth)
     assert (sound.unknown, sound.sensors, sound.notice) == (False, ["rgb", "depth"], None)
-    assert (no_depth.unknown, no_depth.sensors, no_depth.notice) == (False, ["rgb"], NO_DEPTH)
+    assert (no_depth.unknown, no_depth.sensors) == (False, ["rgb"])
+    assert no_depth.notice == f"{NO_DEPTH} {NOT_CHECKED}"
     noise = np.random.default_rng(0).integers(4, 12, rgb.shape, np.uint8)
     noise[:4, :30] = 255  # a timestamp
     for dead in (
@@ -41,7 +43,8 @@ def test_a_frame_with_no_working_sensor_is_unknown(trained, captures, pair):
 def test_one_working_sensor_is_named(untrained, captures, pair):
     rgb, depth = pair
     dark = depthscene.load(untrained(), **captures.sensor)(0 * rgb, depth)
-    assert (dark.unknown, dark.sensors, dark.notice) == (False, ["depth"], NO_COLOUR)
+    assert (dark.unknown, dark.sensors) == (False, ["depth"])
+    assert dark.notice == f"{NO_COLOUR} {NOT_CHECKED}"
     assert depthscene.load(untrained(modalities=["depth"]), **captures.sensor)(
         rgb, 0 * depth
     ).unknown

@@ -48,7 +48,12 @@ def test_files_give_the_features_of_load_with_any_labels(
     np.testing.assert_allclose(features(out), expected, atol=1e-5)
     assert pq.read_table(out)["label"].to_pylist() == [row["label"] for row in rows]
 
-    result = depthscene.embed(bundle, [{"rgb": row["rgb"]} for row in rows], out)
+    rows.append(rows[0] | {"label": rows[0]["label"].upper()})
+    depthscene.embed(bundle, rows, out, depth_unit="mm")
+    assert pq.read_table(out)["label"][-1] == pq.read_table(out)["label"][0]
+
+    result = depthscene.embed(bundle, [{"rgb": row["rgb"], "split": "valid"} for row in rows], out)
+    assert pq.read_table(out)["split"].to_pylist() == ["val"] * len(rows)
     assert pq.read_table(out)["label"].to_pylist() == [None] * len(rows)
     assert "colour image alone" in result.notices[0]
 

@@ -98,6 +98,18 @@ def test_holes_and_dead_sensors_are_judged_inside_it(exported, trained, frames):
     ]
 
 
+def test_a_drivers_marks_for_no_reading_and_no_calibration(exported, frames):
+    frame, far = frames[0], np.arange(128) < 50
+    marked = [replace(frame, depth=np.where(far, np.float32(m), frame.depth)) for m in (0, 65.535)]
+    plain, saturated = outputs(exported.path, marked)[0]
+    np.testing.assert_allclose(saturated, plain, atol=1e-6)
+
+    blind = [replace(frame, intrinsics=each) for each in ((0, 0, 1, 1), (np.nan,) * 4)]
+    shares, _, sensors = outputs(exported.path, [replace(frame, depth=0 * frame.depth), *blind])
+    np.testing.assert_allclose(shares[1:], shares[[0, 0]], atol=1e-6)
+    assert sensors.tolist() == [[True, False]] * 3
+
+
 def test_the_manuals_camera_loop_needs_only_onnx_runtime(exported, trained, frames, tmp_path):
     loop, node = re.findall(r"```python\n(.*?)```", (ROOT / "docs/robot.md").read_text(), re.DOTALL)
     compile(node, "room_node.py", "exec")

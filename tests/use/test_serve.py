@@ -90,7 +90,7 @@ def test_everything_listens_on_loopback(client):
 
 def test_openapi_describes_every_key_of_an_answer(client, captures):
     described = client.get("/openapi.json").json()["components"]["schemas"]["Prediction"]
-    answer = upload(client, *captures.pairs[0]).json()
+    answer = upload(client, *(file.read_bytes() for file in captures.pairs[0])).json()
     assert set(described["properties"]) == set(answer) >= {"unknown", "sensors", "notice"}
 
 

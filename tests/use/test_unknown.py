@@ -11,12 +11,14 @@ from sklearn.metrics import roc_auc_score
 
 import depthscene
 from depthscene import UserError
-from depthscene.inference.novelty import Novelty, Threshold, lead
+from depthscene.inference.novelty import NOT_CHECKED, Novelty, Threshold, lead, nearness
 from depthscene.inference.prediction import Prediction
 from depthscene.inference.smoothing import Smoother, stretches_of
 from depthscene.methods.acm.backbones.blueprint import Blueprint
 from depthscene.methods.acm.backbones.loading import build_backbone
+from depthscene.runs.folder import Run
 from depthscene.runs.rejection import are_known, auroc
+from depthscene.runs.seen_frames import WITHOUT_INIT
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +45,41 @@ def test_the_threshold_gives_the_stated_share_of_false_alarms():
     for _ in range(200):
         scores, new = torch.randn(2, 79, 4, generator=random)
         threshold = Threshold.fitted(scores, torch.zeros(79), 0.05)
-        alarms.append((Novelty(threshold, None)(new, None) > 0).float().mean())
+        alarms.append(
+            (Novelty(threshold, None)(new, None, [torch.tensor(True)]) > 0).float().mean()
+        )
     assert threshold.false_alarms == 0.05
     assert np.mean(alarms) == pytest.approx(0.05, abs=0.007)
     assert Threshold.fitted(scores[:8], lead(scores[:8]), 0.05) is None
+
+
+def test_a_frame_with_no_depth_has_that_share_whatever_its_scores():
+    random, centres, alarms = torch.Generator().manual_seed(0), torch.eye(4), []
+    for _ in range(200):
+        scores, features, new = torch.randn(3, 79, 4, generator=random)
+        novelty = Novelty(Threshold.fitted(9 * scores, nearness(features, centres), 0.05), centres)
+        found = novelty(0 * scores, new, [torch.tensor(True), torch.tensor(False)])
+        alarms.append((found > 0).float().mean())
+    assert np.mean(alarms) == pytest.approx(0.05, abs=0.007)
+
+
+def test_another_models_scores_set_no_threshold(of_three_classes, rooms):
+    settings = {"init": of_three_classes, "method.epochs": 1, "scaling.workers": 0}
+    settings["method.weights"] = Run.find(of_three_classes).experiment().method.weights
+    added = depthscene.train("acm-tiny", rooms, settings | {"method.frozen": True})
+    assert WITHOUT_INIT in added.validation.notices
+    threshold = depthscene.load(added).bundle.network.novelty.threshold
+    assert threshold.lead_weight == 0 < threshold.nearness_weight
+
+
+def test_evaluate_says_what_it_could_not_judge(rows, tmp_path):
+    kept = [row for row in rows if row["label"] != rows[-1]["label"] or row["split"] == "test"]
+    kept = [row | {"depth": ""} if row["split"] == "test" else row for row in kept]
+    depthscene.ingest(kept, tmp_path / "set", depth_unit="mm")
+    run = depthscene.train("acm-tiny", tmp_path / "set", {"method.epochs": 1, "scaling.workers": 0})
+    notices = depthscene.evaluate(run).notices
+    assert f"{NOT_CHECKED} So 24 frames count as known." in notices
+    assert any(f"no training frames of {rows[-1]['label']}," in notice for notice in notices)
 
 
 def test_auroc_is_scikit_learns():

@@ -21,7 +21,8 @@ def compare(
     runs
         Two or more runs, each by folder, name or MLflow run id.
     split
-        validation, or a split of the data. Unset: test if every run was evaluated there.
+        validation, or a split of the data. Unset: test if every run was evaluated there, or if
+        one has no validation score of its own.
     plot
         A PNG file for the per-class differences.
     """
@@ -35,6 +36,7 @@ def compare(
     from depthscene.runs.comparison import compare_runs
     from depthscene.runs.predictions import Predictions
     from depthscene.runs.repeats import VALIDATION, finished_by_seed, scores_file
+    from depthscene.runs.seen_frames import validates_another_model
     from depthscene.storage import Location
     from depthscene.tracking import catch_up
 
@@ -46,7 +48,7 @@ def compare(
     opened = [open_run(run) for run in runs]
     if split is None:
         tested = all("test" in run.evaluation_files() for run in opened)
-        split = "test" if tested else VALIDATION
+        split = "test" if tested or any(map(validates_another_model, opened)) else VALIDATION
     split = VALIDATION if split.lower() == VALIDATION else SPLIT_NAMES.get(split.lower(), split)
     scored = []
     for run in opened:

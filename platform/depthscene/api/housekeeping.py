@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from depthscene.errors import UserError
@@ -23,7 +24,7 @@ class ListedRun:
     status: str
     """`running`, `finished`, `failed`, `killed`, or `unreadable` if it is damaged or too new."""
     score: float | None
-    """Mean-class accuracy in validation, averaged over any repeats. None until there is one."""
+    """Mean-class accuracy in validation, averaged over any repeats, if it has one of its own."""
     started: str | None
     """In ISO 8601."""
     bytes: int
@@ -58,7 +59,8 @@ def runs() -> Runs:
 def _listed(run: "Run") -> tuple[float, ListedRun]:
     from depthscene.runs.folder import DAMAGED
     from depthscene.runs.predictions import Predictions
-    from depthscene.runs.repeats import VALIDATION, is_whole, stored_over_seeds
+    from depthscene.runs.repeats import is_whole, runs_by_seed
+    from depthscene.runs.seen_frames import validates_another_model
     from depthscene.tables import UNREADABLE
     from depthscene.trees import file_sizes
 
@@ -66,10 +68,9 @@ def _listed(run: "Run") -> tuple[float, ListedRun]:
     try:
         record = run.record()
         status = record.status if run.is_active() else run.status()
-        if seeds := stored_over_seeds(run, VALIDATION):
-            score = seeds.mean_class_accuracy.mean
-        elif run.validation.exists() and is_whole(run):
-            score = Predictions.load(run.validation).evaluation(intervals=False).mean_class_accuracy
+        if run.validation.exists() and is_whole(run) and not validates_another_model(run):
+            seeds = (Predictions.load(each.validation) for each in runs_by_seed(run).values())
+            score = fmean(each.evaluation(intervals=False).mean_class_accuracy for each in seeds)
     except (*DAMAGED, *UNREADABLE) as error:
         log.warning("%s cannot be read: %s", run.name, error)
         return 0, ListedRun(run.name, "unreadable", None, None, size)
@@ -93,14 +94,13 @@ def clean(*runs: str | os.PathLike[str], cache: bool = False, yes: bool = False)
     """
     if not (runs or cache) or not all(map(os.fspath, runs)):
         raise UserError("Name the runs to delete, or give --cache. `depthscene runs` lists them.")
-    from depthscene.api.lifecycle import open_run
     from depthscene.cache.folder import cache_root
     from depthscene.runs.deletion import check_cache, check_run
     from depthscene.runs.folder import Run
     from depthscene.storage import Location
     from depthscene.trees import delete, resolved
 
-    named = list(map(open_run, runs))
+    named = list(map(_whole_run, runs))
 
     def checked() -> dict[Location, int]:
         sizes = {resolved(run.folder): check_run(run, named) for run in named}
@@ -117,6 +117,21 @@ def clean(*runs: str | os.PathLike[str], cache: bool = False, yes: bool = False)
         else:
             _delete_run(Run(folder))
     return Cleaned(list(map(str, sizes)), sum(sizes.values()))
+
+
+def _whole_run(reference: str | os.PathLike[str]) -> "Run":
+    from depthscene.api.lifecycle import open_run
+    from depthscene.runs.folder import Run
+    from depthscene.runs.repeats import parent_of
+    from depthscene.tracking.links import has_id
+
+    run = open_run(reference)
+    whole = parent_of(run) or run
+    if not (Run.find(reference) or has_id(whole, os.fspath(reference))):
+        raise UserError(
+            f"{reference} is one seed of {whole.name}, which is deleted only whole. Name the run."
+        )
+    return run
 
 
 def _agreed(sizes: dict[str, int]) -> bool:

@@ -60,7 +60,7 @@ def _print_rejection(result: Rejection) -> None:
 
 
 def _print_seeds(result: OverSeeds) -> None:
-    print(f"That is the saved model, of seed {result.seeds[0]}. The seeds differ as follows.")
+    print(f"That is seed {result.seeds[0]}, whose model is saved. The seeds differ as follows.")
     spreads = result.mean_class_accuracy, result.overall_accuracy
     rows = zip(result.seeds, *(map("{:.1%}".format, each.values) for each in spreads), strict=True)
     print_table(["seed", "mean-class", "overall"], rows)

@@ -70,7 +70,7 @@ def summarise(dataset: Dataset) -> Summary:
             for rows in groups
         },
         fingerprint=dataset.fingerprint,
-        origin={key: value for key, value in dataset.origin.items() if key != "notices"},
+        origin={k: v for k, v in dataset.origin.items() if k not in ("notices", "recordings")},
         skipped=dataset.origin.get("skipped", 0),
         notices=[],
     )

@@ -43,7 +43,8 @@ LAUNCH_BOUND_FRAMES = 4
 class Judged(NamedTuple):
     scores: NDArray[np.float32]
     """Calibrated logits."""
-    unknown: list[bool]
+    novelty: list[float]
+    """Above 0 for an unknown room, and -inf where that cannot be told."""
     sensors: list[list[str]]
     """Those that each frame's scores came from."""
 
@@ -81,17 +82,17 @@ class Bundle:
         Frames are drawn a batch at a time, so a generator keeps few of them in memory.
         """
         scores = [np.empty((0, len(self.classes)), np.float32)]
-        unknown, sensors = [], []
+        novelty, sensors = [], []
         for batch in _batches(frames):
             with full_precision(self.device):
                 verdicts = self.forward(prepared := self.prepare(batch))
                 usable = {k: v.tolist() for k, v in self.network.model.sensors(prepared).items()}
             scores.append(verdicts.scores.cpu().numpy())
-            unknown += (verdicts.novelty > 0).tolist()
+            novelty += verdicts.novelty.tolist()
             for place in range(len(batch)):
                 used = [name for name, flags in usable.items() if flags[place]]
                 sensors.append(["rgb"] if used and self.estimator else used)
-        return Judged(np.concatenate(scores), unknown, sensors)
+        return Judged(np.concatenate(scores), novelty, sensors)
 
     @torch.no_grad()
     def embed(self, frames: Iterable[Frame]) -> NDArray[np.float32]:

@@ -24,6 +24,7 @@ from depthscene.data.decoding.images import frame_from_arrays, read_frame, rotat
 from depthscene.errors import UserError
 from depthscene.frames import ASSUMED_FIELD_OF_VIEW_DEGREES, FRAME_MEDIAN_METRES, Frame
 from depthscene.inference.bundle import Bundle
+from depthscene.inference.novelty import NO_THRESHOLD, NOT_CHECKED
 from depthscene.inference.prediction import Prediction, TimedPrediction
 from depthscene.inference.smoothing import Smoother
 from depthscene.numerics.dead_sensors import is_out_of_reach
@@ -155,17 +156,18 @@ class Classifier:
                 found.append((reading.name, reading.notices, reading.traits))
                 yield reading.frame
 
-        scores, unknowns, sensors = self.bundle.judge(frames())
+        scores, novelties, sensors = self.bundle.judge(frames())
         probabilities = np.exp(log_softmax(scores.astype(np.float64)))
         predictions = []
-        rows = zip(found, probabilities, unknowns, sensors, strict=True)
-        for (name, notices, _), shares, unknown, used in rows:
+        rows = zip(found, probabilities, novelties, sensors, strict=True)
+        for (name, notices, _), shares, novelty, used in rows:
             notices = notices + self._of_dead_sensors(used, notices)
             notices += self.bundle.notices
+            notices += [NOT_CHECKED] * (novelty == -np.inf and NO_THRESHOLD not in notices)
             self._tell(notices)
             by_class = dict(zip(self.classes, shares.tolist(), strict=True))
             label, notice = self.classes[shares.argmax()], " ".join(notices) or None
-            predictions.append(Prediction(name, label, by_class, unknown, used, notice))
+            predictions.append(Prediction(name, label, by_class, novelty > 0, used, notice))
         if self._depth_need != "none":  # many frames together show what one alone may not
             self._tell(doubts_of_turn([traits for _, _, traits in found]))
         return predictions

@@ -32,11 +32,7 @@ class Network(nn.Module):
         sensors = list(self.model.sensors(encoded).values())
         seen = reduce(torch.logical_or, sensors)
         scores = self.model(encoded) / self.temperature * seen[:, None]
-        novelty = torch.where(seen, -torch.inf, torch.inf)
+        novelty = torch.full_like(scores[:, 0], -torch.inf)
         if self.novelty:
-            features = self.model.frozen_features(encoded)
-            # Without a sensor the scores come from another head, for which no threshold was fitted.
-            # Distance steadies that, as long as the main sensor works.
-            holds = reduce(torch.logical_and, sensors if features is None else sensors[:1])
-            novelty = torch.where(holds, self.novelty(scores, features), novelty)
-        return Verdicts(scores, novelty)
+            novelty = self.novelty(scores, self.model.frozen_features(encoded), sensors)
+        return Verdicts(scores, torch.where(seen, novelty, torch.inf))

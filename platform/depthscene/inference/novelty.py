@@ -5,6 +5,7 @@ backbone, the distance to the nearest class. Shapes: B frames, C classes, E feat
 """
 
 import math
+from functools import reduce
 from typing import Self
 
 import torch
@@ -15,14 +16,17 @@ LEAST_FRAMES = 9
 """With fewer, even the least familiar of them would give over 10% false alarms."""
 NO_THRESHOLD = (
     "This model has no threshold for unknown rooms, so it names one of its classes for any room. "
-    f"Training fits one where at least {LEAST_FRAMES} frames are held out for validation."
+    f"Training fits one where at least {LEAST_FRAMES} new frames are held out for validation."
 )
+NOT_CHECKED = "With a sensor missing, this model cannot tell whether a room is unknown."
 
 
 class Threshold(BaseModel):
     lead_weight: FiniteFloat
     nearness_weight: FiniteFloat
     least_familiarity: FiniteFloat
+    least_nearness: FiniteFloat = 0
+    """For a frame that is judged by its distance alone."""
     false_alarms: FiniteFloat
     """The share of new frames of the known classes that is expected to fall below it."""
 
@@ -39,6 +43,7 @@ class Threshold(BaseModel):
             lead_weight=float(weights[0]),
             nearness_weight=float(weights[1]),
             least_familiarity=float((signs_B2 @ weights).kthvalue(rank).values),
+            least_nearness=float(nearness_B.kthvalue(rank).values),
             false_alarms=rank / (frames + 1),
         )
 
@@ -53,12 +58,22 @@ class Novelty(nn.Module):
         self.threshold = threshold
         self.register_buffer("centres_CE", centres_CE)
 
-    def forward(self, scores_BC: Tensor, features_BE: Tensor | None) -> Tensor:
-        threshold = self.threshold
+    def forward(
+        self, scores_BC: Tensor, features_BE: Tensor | None, sensors: list[Tensor]
+    ) -> Tensor:
+        """-inf where it cannot tell. `sensors` says for each whether it works, the main one first.
+
+        Without a sensor the scores come from another head, for which no threshold was fitted.
+        """
+        threshold, whole_B = self.threshold, reduce(torch.logical_and, sensors)
         novelty_B = threshold.least_familiarity - threshold.lead_weight * lead(scores_BC)
         if self.centres_CE is None or features_BE is None:
-            return novelty_B
-        return novelty_B - threshold.nearness_weight * nearness(features_BE, self.centres_CE)
+            return torch.where(whole_B, novelty_B, -torch.inf)
+        nearness_B = nearness(features_BE, self.centres_CE)
+        # Weighted alike, so that such frames can be ranked among the others.
+        far_B = threshold.nearness_weight * (threshold.least_nearness - nearness_B)
+        far_B = torch.where(sensors[0], far_B, -torch.inf)
+        return torch.where(whole_B, novelty_B - threshold.nearness_weight * nearness_B, far_B)
 
 
 def lead(scores_BC: Tensor) -> Tensor:

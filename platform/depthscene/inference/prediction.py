@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from depthscene.notebook import Tabular
+
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Tabular):
     rgb: str | None
     """The colour image's path, where it has one."""
     label: str

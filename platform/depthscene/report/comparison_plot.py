@@ -4,6 +4,7 @@ from textwrap import fill
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from depthscene.numerics.intervals import FEWEST_GROUPS
 from depthscene.outputs import png_mark
@@ -35,8 +36,11 @@ def per_class_differences(comparison: Comparison) -> bytes:
 
 def _draw(axes: Axes, difference: Difference) -> None:
     rows = [("mean of the classes", difference.mean_class_accuracy, difference.mean_class_interval)]
-    for name, change in difference.per_class.items():
-        rows.append((shortened(name, 22), change, difference.per_class_intervals.get(name)))
+    letters = get_font(findfont(FontProperties())).get_charmap()
+    for number, (name, change) in enumerate(difference.per_class.items(), 1):
+        # A name that the font lacks would be drawn as boxes.
+        label = shortened(name, 22) if set(map(ord, name)) <= letters.keys() else f"class {number}"
+        rows.append((label, change, difference.per_class_intervals.get(name)))
     colours = [(BLUE if change >= 0 else ORANGE, 0.9 if ends else 0.3) for _, change, ends in rows]
     axes.barh(range(len(rows)), [100 * change for _, change, _ in rows], color=colours)
     for place, (_, _, ends) in enumerate(rows):

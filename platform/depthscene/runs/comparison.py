@@ -80,7 +80,11 @@ def compare_runs(runs: Sequence[Run], scored: Sequence[Seeds], split: str) -> Co
                 f"{name} and {names[0]} held out different frames: "
                 f"{difference.paired_frames} of them can be paired."
             )
-    notes += dict.fromkeys(notice for each in scored for notice in each[0].notices)
+    notes += dict.fromkeys(
+        notice if all(notice in other[0].notices for other in scored) else f"{name}: {notice}"
+        for name, each in zip(names, scored, strict=True)
+        for notice in each[0].notices
+    )
     if min(len(set(each[0].groups)) for each in scored) < FEWEST_GROUPS:
         notes.append(f"An interval needs {FEWEST_GROUPS} groups or more.")
     if any(len(each) > 1 for each in scored):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from depthscene.data import schema
 from depthscene.errors import UserError
-from depthscene.runs.folder import DAMAGED, RECORD, Run, runs_at_home
+from depthscene.runs.folder import DAMAGED, RECORD, Run, place_of_init, runs_at_home
+from depthscene.runs.lock import live_drivers
 from depthscene.settings import flatten
 from depthscene.storage import Location, NewerFormat, home
 from depthscene.trees import file_sizes, is_link, resolved
@@ -51,7 +52,9 @@ def check_cache(cache: Location) -> int:
 def _is_active(folder: Location, files: Iterable[Path]) -> bool:
     """Whether the run is, or a run inside it, such as one of its repeats."""
     inner = (file.parent for file in files if file.name == RECORD and file.parent.name)
-    return any(Run(each).is_active() for each in [folder, *(folder / str(path) for path in inner)])
+    return Run(folder).is_active() or any(
+        live_drivers(Run(folder / str(path)).drivers) for path in inner
+    )
 
 
 def _needs(run: Run, folder: Location) -> bool:
@@ -59,6 +62,7 @@ def _needs(run: Run, folder: Location) -> bool:
     with suppress(*DAMAGED):
         record = run.record()
         texts = [each for each in flatten(record.settings).values() if isinstance(each, str)]
+        texts += [str(place_of_init(init))] if (init := record.settings.get("init")) else []
         places = (resolved(Location(text)) for text in texts if text.startswith(("/", "s3://")))
         inside = any(f"{place}/".startswith(f"{folder}/") for place in places)
         return inside and (record.status != "finished" or run.is_active())

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 RECORD = "run.json"
 BUNDLE_HEADER, BUNDLE_WEIGHTS = "bundle.json", "weights.safetensors"
-BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet")
+BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet", "init-frames.parquet")
 DAMAGED = (UserError, KeyError, TypeError)
 """What reading a damaged record raises."""
 
@@ -219,6 +219,13 @@ def bundle_at(reference: str | os.PathLike[str]) -> Location | None:
         return None
     folder = Location.of(reference)
     return folder if any((folder / n).exists() for n in (BUNDLE_HEADER, BUNDLE_WEIGHTS)) else None
+
+
+def place_of_init(recorded: str) -> Location:
+    """A run's `init` is where it was, unless it has moved with the home."""
+    place, (before, _, within) = Location.of(recorded), recorded.rpartition("/runs/")
+    moved = home() / "runs" / within if before and not place.exists() else None
+    return moved if moved and moved.exists() else place
 
 
 def runs_at_home() -> list[Run]:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
 from depthscene.numerics.near_copies import THUMBNAIL_BYTES, near_copy_sets
-from depthscene.runs.folder import Run
+from depthscene.runs.folder import Run, place_of_init
+from depthscene.runs.predictions import Predictions
 from depthscene.runs.repeats import parent_of
 from depthscene.storage import Location
 from depthscene.tables import read_table, write_table
@@ -20,6 +21,14 @@ INHERITED = "init-frames.parquet"
 UNKNOWN_FRAMES = (
     "The model that this run started from (init) has no full record of its training frames. If "
     "some of these frames were among them, the score is too high."
+)
+SAME_ROOMS = (
+    "{:,} of these frames share a group's name with frames that the model, or its init, trained "
+    "on. If those are the same rooms, the score is too high."
+)
+WITHOUT_INIT = (
+    "The model that this run started from (init) had trained on too many of these rooms, so "
+    "validation is of a model trained without it. To score the saved model, use evaluate."
 )
 
 
@@ -35,11 +44,18 @@ class Seen(NamedTuple):
             found |= _copies(table, _identities(dataset, rows))
         return found
 
+    def doubts_of_rooms(self, dataset: Dataset, rows: NDArray[np.int64]) -> list[str]:
+        """Two data sets may give one name to different rooms, so these frames are still scored."""
+        columns = (table["group"] for table in self.tables if "group" in table.column_names)
+        known = {name for column in columns for name in column.drop_null().to_pylist()}
+        count = sum(name in known for name in _identities(dataset, rows)["group"].to_pylist())
+        return [SAME_ROOMS.format(count)] if count else []
+
 
 def keep_training_frames(run: Run, dataset: Dataset) -> None:
     own = _identities(dataset, dataset.rows("train"))
     if init := run.record().settings.get("init"):
-        tables, whole = frames_behind(Location.of(init))
+        tables, whole = frames_behind(place_of_init(init))
         joined = pa.concat_tables([own[:0], *tables], promote_options="permissive")
         others = joined.filter(pc.invert(pc.is_in(joined["frame_digest"], own["frame_digest"])))
         write_table(others.replace_schema_metadata({"whole": str(whole)}), run.folder / INHERITED)
@@ -66,8 +82,17 @@ def seen_in_training(run: Run, dataset: Dataset, rows: NDArray[np.int64]) -> NDA
     return seen | own.among(dataset, rows) if own.whole else None
 
 
-def doubts_of_init(run: Run) -> list[str]:
-    return [] if _inherited(run).whole else [UNKNOWN_FRAMES]
+def doubts_of_frames(run: Run, dataset: Dataset, rows: NDArray[np.int64]) -> list[str]:
+    """For rows that `seen_in_training` takes to be new."""
+    tables, whole = _inherited(run)
+    if dataset.fingerprint != run.record().data_fingerprint:
+        tables = tables + _trained(run).tables
+    return [UNKNOWN_FRAMES] * (not whole) + Seen(tables, whole).doubts_of_rooms(dataset, rows)
+
+
+def validates_another_model(run: Run) -> bool:
+    has_init = run.record().settings.get("init") and run.validation.exists()
+    return bool(has_init) and WITHOUT_INIT in Predictions.load(run.validation).notices
 
 
 def _trained(run: Run) -> Seen:
@@ -96,7 +121,8 @@ def _copies(trained: pa.Table, new: pa.Table) -> NDArray[np.bool_]:
     """Frames of release 0.1 have no thumbnails, so only their identical images are found."""
     if not all("thumbnail" in table.column_names for table in (trained, new)):
         return np.asarray(pc.is_in(new["rgb_digest"], trained["rgb_digest"]))
-    plain, trained = trained.filter(trained["thumbnail"].is_null()), trained.drop_null()
+    plain = trained.filter(trained["thumbnail"].is_null())
+    trained = trained.filter(trained["thumbnail"].is_valid())
     thumbnails = b"".join([*trained["thumbnail"].to_pylist(), *new["thumbnail"].to_pylist()])
     sets = near_copy_sets(
         np.frombuffer(thumbnails, np.uint8).reshape(-1, THUMBNAIL_BYTES), wary=True
@@ -107,7 +133,10 @@ def _copies(trained: pa.Table, new: pa.Table) -> NDArray[np.bool_]:
 
 
 def _identities(dataset: Dataset, rows: NDArray[np.int64]) -> pa.Table:
-    table, thumbnails = dataset.index.select(["frame_digest", "rgb_digest"]), dataset.thumbnails()
+    index, thumbnails = dataset.index, dataset.thumbnails()
+    # A frame that was given no group has its own name for one.
+    groups = pc.if_else(pc.equal(index["group"], index["name"]), None, index["group"])
+    table = index.select(["frame_digest", "rgb_digest"]).append_column("group", groups)
     return (table if thumbnails is None else table.append_column("thumbnail", thumbnails)).take(
         rows
     )

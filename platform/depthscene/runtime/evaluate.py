@@ -12,14 +12,14 @@ from depthscene.data.dataset import Dataset
 from depthscene.data.decoding.doubts import doubts_of_unit
 from depthscene.data.leaks import split_notices
 from depthscene.errors import UserError
-from depthscene.inference.novelty import NO_THRESHOLD
+from depthscene.inference.novelty import NO_THRESHOLD, NOT_CHECKED
 from depthscene.numerics.metrics import accuracies, confusion_matrix
 from depthscene.results import Evaluation, UnderCondition
 from depthscene.runs.conditions import save_conditions
 from depthscene.runs.folder import Run
 from depthscene.runs.predictions import Predictions
 from depthscene.runs.rejection import are_known, rejection_of
-from depthscene.runs.seen_frames import doubts_of_init, seen_in_training
+from depthscene.runs.seen_frames import doubts_of_frames, seen_in_training
 from depthscene.runtime.stages.score import EVERY_SENSOR, NOVELTY, SplitScorer
 from depthscene.storage import Location
 
@@ -60,10 +60,10 @@ def _score(
     dataset, header = scorer.dataset, scorer.header
     everyone = dataset.rows(scorer.split)
     names = np.array(dataset.classes)[dataset.index["label"].to_numpy()[rows]]
-    known, places = are_known(names, header.classes), np.searchsorted(everyone, rows)
+    known, chosen = are_known(names, header.classes), np.searchsorted(everyone, rows)
     normal = scorer.scores(by_sensor=bool(conditions))
-    rejection = rejection_of(normal[NOVELTY][places], names, known)
-    places = places[known]
+    rejection = rejection_of(normal[NOVELTY][chosen], names, known)
+    places = chosen[known]
     scores = normal[EVERY_SENSOR][places]
     if header.depth_range:
         medians = dataset.index["median_m"].take(rows).drop_null().to_pylist()
@@ -76,6 +76,8 @@ def _score(
             f"{', '.join(rejection.per_class)}. The model's are: {', '.join(header.classes)}."
         )
         notices += [] if header.unknown else [NO_THRESHOLD]
+    if header.unknown and (unchecked := np.count_nonzero(normal[NOVELTY][chosen] == -np.inf)):
+        notices.append(f"{NOT_CHECKED} So {unchecked:,} frames count as known.")
     scored = Predictions.of(dataset, rows[known], scores, header.classes)
     scored = replace(
         scored,
@@ -104,7 +106,6 @@ def _rows_to_score(run: Run, dataset: Dataset, split: str) -> tuple[NDArray[np.i
     own_data = dataset.fingerprint == run.record().data_fingerprint
     if own_data and split == "train":
         return rows, ["The model trained on these frames, so this says nothing of new ones."]
-    doubts = (split_notices(dataset, split) if own_data else []) + doubts_of_init(run)
     if (seen := seen_in_training(run, dataset, rows)) is None:
         return rows, [
             f"{run.name} is from a release that kept no record of its training frames, and its "
@@ -115,8 +116,21 @@ def _rows_to_score(run: Run, dataset: Dataset, split: str) -> tuple[NDArray[np.i
             f"{run.name} trained on every frame of the {split} split of {dataset.location}, or on "
             "a near copy of it, so there is nothing new to score."
         )
+    doubts = split_notices(dataset, split) + _untaught(dataset, rows) if own_data else []
+    doubts += doubts_of_frames(run, dataset, rows[~seen])
     notice = (
         f"Left out {seen.sum():,} of {len(rows):,} frames, since the model trained on them or on "
         "near copies of them."
     )
     return rows[~seen], [*doubts, notice] if seen.any() else doubts
+
+
+def _untaught(dataset: Dataset, rows: NDArray[np.int64]) -> list[str]:
+    labels = dataset.index["label"].to_numpy()
+    untaught = np.setdiff1d(labels[rows], labels[dataset.rows("train")])
+    names = ", ".join(dataset.classes[label] for label in untaught)
+    notice = (
+        f"The model had no training frames of {names}, yet they count as classes that it knows. "
+        "To score them as unknown rooms, train without them and give this data set as --data."
+    )
+    return [notice] if names else []

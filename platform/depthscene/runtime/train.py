@@ -16,7 +16,7 @@ from depthscene.data.dataset import Dataset
 from depthscene.data.splits import TRAIN
 from depthscene.numerics.devices import local_device
 from depthscene.progress import progress
-from depthscene.runs.folder import Run
+from depthscene.runs.folder import Run, place_of_init
 from depthscene.runs.repeats import close_repeat, open_repeats
 from depthscene.runtime import cluster_address, is_one_machine
 from depthscene.runtime.stages.execution import LEAST_BATCHES_FOR_RAY
@@ -70,7 +70,8 @@ def check_resources(experiment: Experiment) -> None:
     allocation = allocate(scaling.workers or 1, scaling.device, scaling.cpus_per_worker)
     if not cluster_address():
         when_free(allocation, exact=bool(scaling.cpus_per_worker))
-    reads = [Location.of(each) for each in (experiment.data, experiment.init) if each]
+    reads = [Location.of(experiment.data)]
+    reads += [place_of_init(experiment.init)] if experiment.init else []
     check_nodes(reads, writes=[home()])
 
 

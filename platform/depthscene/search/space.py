@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import Any, Self
 
 from depthscene.config import Experiment, flatten, with_settings
@@ -132,7 +132,9 @@ def _refuse_what_cannot_vary(dimensions: dict[str, Dimension]) -> None:
             "There is nothing to search. Give a space, as in "
             "search.space='{method.epochs: [5, 10, 20]}'."
         )
-    for path in dimensions:
+    # A choice may be a whole section, such as validation: {seed: 1}.
+    choices = ({path: value} for path, each in dimensions.items() for value in _ends(each))
+    for path in chain(dimensions, *map(flatten, choices)):
         if path in SEEDS:
             raise UserError(
                 f"search.space: a search over {path} would report the luckiest, which says nothing "

@@ -43,11 +43,15 @@ def run_id(run: Run) -> str | None:
     return read_link(run, Store.configured()).get("run_id")
 
 
+def has_id(run: Run, mlflow_run_id: str) -> bool:
+    return any(link.get("run_id") == mlflow_run_id for link in _links(run).values())
+
+
 def find_run(mlflow_run_id: str) -> Run | None:
     """Looks under the home first, which needs no server."""
-    for run in map(Run, (home() / "runs").children()):
-        if any(link.get("run_id") == mlflow_run_id for link in _links(run).values()):
-            return run
+    runs = map(Run, (home() / "runs").children())
+    if len(holders := [run for run in runs if has_id(run, mlflow_run_id)]) == 1:
+        return holders[0]  # a copy of its folder holds its id too, and then MLflow tells them apart
     store = Store.configured()
     try:
         tags = store.client().get_run(mlflow_run_id).data.tags
@@ -58,8 +62,9 @@ def find_run(mlflow_run_id: str) -> Run | None:
             f"Could not ask MLflow at {store} for the run {mlflow_run_id}: "
             f"{store.without_secrets(str(error))}\nName the run by its folder instead."
         ) from None
-    if SEED_TAG in tags and (whole := find_run(tags[PARENT_TAG])):
-        return runs_by_seed(whole).get(int(tags[SEED_TAG]))
+    if SEED_TAG in tags:
+        whole = find_run(tags[PARENT_TAG])
+        return whole and runs_by_seed(whole).get(int(tags[SEED_TAG]))
     if parent := tags.get(PARENT_TAG):
         raise UserError(
             f"{mlflow_run_id} is one trial of a search, which keeps only its best model. "

@@ -7,14 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from depthscene.numerics.folds import NEVER_HELD_OUT
-from depthscene.runs.seen_frames import UNKNOWN_FRAMES
+from depthscene.runs.seen_frames import UNKNOWN_FRAMES, WITHOUT_INIT
 
 Numbers = NDArray[np.int64]
 
-WITHOUT_INIT = (
-    "The model that this run started from (init) had trained on too many of these rooms, so "
-    "validation is of a model trained without it. To score the saved model, use evaluate."
-)
 LEFT_OUT = (
     "Validation leaves out {:,} frames, since the model that this run started from (init) had "
     "trained on them or on their rooms."

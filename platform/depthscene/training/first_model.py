@@ -24,7 +24,7 @@ from depthscene.inference.bundle_files import (
     read_header,
 )
 from depthscene.memo import remember
-from depthscene.runs.folder import Run
+from depthscene.runs.folder import Run, place_of_init
 from depthscene.storage import Location
 from depthscene.tensor_files import state_digest
 
@@ -52,7 +52,7 @@ class FirstModel:
     def of(cls, experiment: Experiment) -> "FirstModel | None":
         if not experiment.init:
             return None
-        run, init = Run.find(experiment.init), Location.of(experiment.init)
+        run = Run.find(str(init := place_of_init(experiment.init)))
         if not ((bundle := run.bundle if run else init) / HEADER).exists():
             raise UserError(f"init: the model at {init} is gone. Put it back, or train anew.")
         return cls(init, bundle, read_header(bundle).sha256.get(WEIGHTS, ""))

@@ -61,6 +61,9 @@ class Partition:
             # Where new rooms are few, a larger share of them may be needed to cover the classes.
             larger = (partial(deal, parts=parts) for parts in range(HOLD_OUT_FOLDS - 1, 1, -1))
             fold, terms = fair_folds([deal, *larger], labels, groups, seen, whole=behind.whole)
+            if not terms.without_init:
+                doubts = behind.doubts_of_rooms(dataset, rows[fold != NEVER_HELD_OUT])
+                terms = terms._replace(notices=(*terms.notices, *doubts))
         else:
             fold, terms = deal(labels, groups), Terms()
         if (fold == NEVER_HELD_OUT).all():

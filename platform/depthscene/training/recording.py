@@ -111,8 +111,9 @@ class _Recorder:
 
             estimator = DepthEstimator.load(name, cpu)
         temperature, dataset = self.fit.temperature or temperature_of(self.run), self.fit.dataset
-        validation = Predictions.load(self.run.validation)
-        novelty = fit_novelty(validation, distances, self.experiment.validation.false_alarms)
+        # Another model's scores say nothing of this one's, but distances are the same for both.
+        scores = None if self.fit.temperature else Predictions.load(self.run.validation).scores
+        novelty = fit_novelty(scores, distances, self.experiment.validation.false_alarms)
         encoder = learner.method.encoder(pretrained=True)
         network = Network(encoder, learner.model, temperature, novelty)
         check_weights(self.run, self.experiment)

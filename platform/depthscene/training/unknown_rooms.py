@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from depthscene.inference.novelty import Novelty, Threshold, nearness
 from depthscene.numerics.folds import NEVER_HELD_OUT
-from depthscene.runs.predictions import Predictions
 from depthscene.training.fit import Fit
 
 FRAMES_AT_ONCE = 256
@@ -58,9 +58,11 @@ def measure_distances(fit: Fit) -> Distances | None:
 
 
 def fit_novelty(
-    validation: Predictions, distances: Distances | None, false_alarms: float
+    scores: NDArray[np.float32] | None, distances: Distances | None, false_alarms: float
 ) -> Novelty | None:
-    scores_VC = torch.tensor(validation.scores)
+    """From the validation frames' calibrated scores, their distances, or both."""
+    frames = len(distances.nearness_V) if distances else 0
+    scores_VC = torch.zeros(frames, 1) if scores is None else torch.tensor(scores)
     centres_CE, nearness_V = None, torch.zeros(len(scores_VC))
     if distances:
         alive = distances.nearness_V != 0

@@ -23,7 +23,7 @@ def check_weights(run: Run, experiment: Experiment) -> dict[str, str]:
         pretrained_weights(experiment.method, experiment.depth.estimator),
     )
     if first := FirstModel.of(experiment):
-        digests = digests | {str(first.bundle): first.digest}
+        digests = digests | {str(experiment.init): first.digest}
     now = time.time()
     for source, found in digests.items():
         if source in record.weights:

@@ -91,7 +91,7 @@ def fields_of(content: bytes) -> Fields:
 
 
 def _key(name: str) -> str:
-    return re.sub("[^a-z]", "", name.lower())
+    return re.sub(r"^camera1?\.|[^a-z]", "", name.lower())  # ORB-SLAM has Camera.fx
 
 
 def _of_numbers(values: Any, shape: tuple[int, int] | None) -> Calibration:

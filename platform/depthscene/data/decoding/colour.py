@@ -31,6 +31,10 @@ class ColourFacts:
     preview: NDArray[np.uint8]
     """The upright RGB pixels, perhaps at a smaller size."""
 
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        return TURNS[self.orientation].shape(self.shape)
+
 
 def decode_colour(content: bytes) -> tuple[NDArray[np.uint8], int]:
     """The upright pixels, and the EXIF orientation that was applied."""

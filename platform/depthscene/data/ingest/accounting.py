@@ -17,6 +17,8 @@ def account(
     kept: Counter[int] = Counter()
     seen: Counter[int] = Counter()
     digests: dict[bool, set[bytes]] = {True: set(), False: set()}
+    # So that a later ingest, given more of one of these recordings, keeps it in its group.
+    held = {key: entry.name for key, entry in listing.stored_recordings.items()}
     for task, result in zip(tasks, results, strict=True):
         positions = [part.position for part in task]
         seen[id(task[0].entry)] += result.bad_frames
@@ -24,8 +26,11 @@ def account(
             entry = task[bisect_right(positions, row["position"]) - 1].entry
             row["grouped"], row["given"] = bool(entry.group), bool(entry.split)
             kept[id(entry)] += 1
+            if entry.recording and kept[id(entry)] == 1:
+                held.setdefault(entry.recording.fingerprint, row["name"])
             digests[bool(entry.stored)].add(row["frame_digest"])
 
+    listing.recorded |= {"recordings": held} if held else {}
     if repeated := sum(digest in digests[True] for digest in digests[False]):
         listing.notices.append(
             f"{repeated:,} new frames are in the data set already, and are now in it twice. Give "

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from depthscene.data.ingest.planning import missing_splits
 from depthscene.data.layout.file_tree import folded
 from depthscene.data.recordings.frame_files import FrameFolder
 from depthscene.data.sources import SOURCES, check_choices, choose_format, manifest, unwrapped
-from depthscene.data.sources.base import Choices, Listing
+from depthscene.data.sources.base import Choices, Entry, Listing
 from depthscene.data.sources.rows import TABLE, rows_of
 from depthscene.errors import UserError
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def gather(sources: Sequence[Any], format: str | None, choices: Choices) -> Listing:
     """Each source is a path, or a table of rows."""
+    choices = replace(choices, several=len(sources) > 1)
     listings = [_listing(source, format, choices) for source in sources]
     formats = [listing.recorded["format"] for listing in listings]
     check_choices(formats, choices)
@@ -58,8 +60,9 @@ def _listing(source: Any, format: str | None, choices: Choices) -> Listing:
 
 
 def _keep_names_apart(sources: Sequence[Any], listings: list[Listing]) -> None:
-    """Monday's kitchen/run.bag is not Tuesday's, but a room that is named twice is one room."""
+    """Monday's kitchen/run.bag is not Tuesday's, but a room or recording named twice is one."""
     names: set[str] = set()
+    recordings: dict[str, Entry] = {}
     stored_first = sorted(
         zip(sources, listings, strict=True),
         key=lambda each: each[1].recorded["format"] != "dataset",
@@ -71,11 +74,16 @@ def _keep_names_apart(sources: Sequence[Any], listings: list[Listing]) -> None:
                 isinstance(entry.recording, FrameFolder)
                 and entry.name.startswith(f"{entry.group}/")
             )
+            if entry.recording and (earlier := recordings.get(entry.recording.fingerprint)):
+                entry.group = earlier.group if named_for_itself else entry.group
+                continue
             while folded(entry.name) in names or (
                 named_for_itself and folded(entry.group or "") in names
             ):
                 entry.name = f"{prefix}/{entry.name}"
                 entry.group = f"{prefix}/{entry.group}" if named_for_itself else entry.group
+        own = {each.recording.fingerprint: each for each in listing.entries if each.recording}
+        recordings = own | listing.stored_recordings | recordings
         names.update(
             folded(name) for entry in listing.entries for name in (entry.name, entry.group or "")
         )

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from depthscene.data.layout.file_tree import ARRAY_SUFFIXES, IMAGE_SUFFIXES
-from depthscene.data.layout.role_words import read_name
+from depthscene.data.layout.role_words import Name, read_name
 
 BAG_SUFFIXES = (".bag", ".bag.active", ".mcap", ".db3", ".db3.zstd", ".mcap.zstd")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mts")
@@ -55,7 +56,7 @@ def find_containers(files: list[Path]) -> Containers:
         companions = [child for child, name in names.items() if name.is_companion]
         others = [c for c, name in names.items() if name.stream != "depth" and c not in companions]
         stems = {image.stem for image in images(folder)}
-        videos = [video for video in videos if _is_colour(video) and video.stem not in stems]
+        videos = [video for video in colour_videos(videos) if video.stem not in stems]
         for video in videos:
             places = [
                 place for place in depth_folders(video, list(names), len(videos)) if place in inside
@@ -63,12 +64,16 @@ def find_containers(files: list[Path]) -> Containers:
             depths = inside[places[0]] if places else []
             # Frames that were extracted from it are read in its place.
             extracted = depths or read_name(video.stem).is_only_a_role
-            if not (extracted and any(map(images, (folder, *others)))):
+            most = max(len(images(each)) for each in (folder, *others))
+            if not (extracted and most > max(1, len(depths) // 2)):
                 found.videos[video] = [f for f in depths if f.suffix.lower() in ARRAY_SUFFIXES]
                 taken.update([video, *found.videos[video]])
                 for spare in (*places[1:], *companions) if depths else ():
                     found.ignored += [f for f in inside.get(spare, ()) if f not in taken]
                     taken.update(inside.get(spare, ()))
+                covers = {f for f in images(folder) if _is_only_a_picture(f)} - taken
+                found.ignored += sorted(covers)
+                taken |= covers
     found.rest = [file for file in files if file not in taken]
     return found
 
@@ -88,6 +93,22 @@ def depth_folders(video: Path, siblings: list[Path], videos_there: int) -> list[
     ]
 
 
-def _is_colour(video: Path) -> bool:
-    name = read_name(video.stem)
-    return name.stream != "depth" and not name.is_companion
+def colour_videos(videos: list[Path]) -> list[Path]:
+    """Of one folder's: not walk_depth.mp4, or depth_walk.mp4 beside walk.mp4, but conf_room.mp4."""
+    names = {video: read_name(video.stem) for video in videos}
+    plain = [v for v, name in names.items() if name.stream != "depth" and not name.is_companion]
+    scenes = {names[video].words() for video in plain}
+
+    def is_a_scene(name: Name) -> bool:
+        ending = takewhile(lambda token: token[1] or token[0].isdigit(), reversed(name.tokens))
+        role = read_name(" ".join(text for text, _ in ending))
+        copy = name.words(companions=False) in scenes
+        return not (copy or role.stream == "depth" or role.is_companion)
+
+    return [video for video, name in names.items() if video in plain or is_a_scene(name)]
+
+
+def _is_only_a_picture(image: Path) -> bool:
+    """As thumbnail.jpg is."""
+    name = read_name(image.stem)
+    return name.is_companion and not name.words(companions=False)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, dropwhile
 
 from depthscene.data.layout.file_tree import folded
 
@@ -10,11 +11,12 @@ _VOCABULARY = {
     "picture": r"vis(?:uali[sz](?:ed|ations?)|uals?)?|viz|previews?|colou?r(?:i[sz]ed|ed|maps?)"
     r"|heatmaps?|jet|turbo|hha|overlays?|thumb(?:nail)?s?",
     "annotation": r"masks?|seg(?:mentations?|s)?|semantics?|instances?|panoptic|label(?:s|ids)?|gt"
-    r"|annotations?|conf(?:idences?)?|normals?|infra(?:red)?|ir|disp(?:arity|arities)?",
+    r"|annotations?|conf(?:idences?)?|normals?|infra(?:red)?|ir|disp(?:arity|arities)?|fisheye|thermal",
     "depth": r"depths?",
     "colour": r"rgbs?|colou?rs?",
     "image": r"images?|imgs?",
-    "unaligned": r"raw|no[nt]|un(?:aligned|registered)|orig(?:inal)?"
+    "not": r"no[nt]",
+    "unaligned": r"raw|un(?:aligned|registered)|orig(?:inal)?"
     r"|highres",  # ARKitScenes' laser scan, where lowres_depth is the device's own
     "aligned": r"align(?:ed)?|reg(?:istered)?|transformed|warped",
     "to": r"to|in",
@@ -49,18 +51,20 @@ class Name:
 
     @property
     def is_aligned(self) -> bool:
-        return "aligned" in self.kinds or "to" in self.kinds
+        return "not" not in self.kinds and ("aligned" in self.kinds or "to" in self.kinds)
 
     @property
     def rank(self) -> int:
         """Of several depth maps for one image, the highest is the one registered to it."""
-        return -1 if "unaligned" in self.kinds else int(self.is_aligned)
+        return 1 if self.is_aligned else -bool({"unaligned", "not"} & set(self.kinds))
 
     @property
     def is_only_a_role(self) -> bool:
         """Whether it says which stream it holds, and nothing of which scene."""
         numbered = self.stream == "depth"  # as in depth16
-        plain = all(kinds or (numbered and text.isdigit()) for text, kinds in self.tokens)
+        # A folder may be named for its ROS topic, as camera_color_image_raw is.
+        tokens = dropwhile(lambda token: token[0] == "camera", self.tokens)
+        plain = all(kinds or (numbered and text.isdigit()) for text, kinds in tokens)
         return plain and self.stream is not None and not self.is_companion
 
     def words(self, *, companions: bool = True) -> tuple[str, ...]:
@@ -79,8 +83,19 @@ class Name:
 
 @lru_cache(maxsize=1 << 16)
 def read_name(text: str) -> Name:
-    tokens = tuple((token, _kinds(token)) for token in _TOKEN.findall(folded(text)))
-    return Name(tokens, tuple(kind for _, kinds in tokens for kind in kinds))
+    words = _TOKEN.findall(folded(text))
+    each = list(map(_kinds, words))
+    for place in (place for place, kinds in enumerate(each) if kinds == ("to",)):
+        each[place] = _link(each[:place], each[place + 1 :])
+    return Name(tuple(zip(words, each, strict=True)), tuple(chain(*each)))
+
+
+def _link(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """It aligns in depth_to_rgb, qualifies in depth_in_mm, and is a plain word in door_to_hall."""
+    streams = [{"depth", "colour"} & set(chain(*side)) for side in (before, after)]
+    if (all(streams) and streams[0] != streams[1]) or before[-1:] == [("aligned",)]:
+        return ("to",)
+    return ("filler",) if before and after and before[-1] and after[0] else ()
 
 
 def _kinds(token: str) -> tuple[str, ...]:

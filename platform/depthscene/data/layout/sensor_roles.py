@@ -8,7 +8,7 @@ from pathlib import Path
 from depthscene.data.decoding.depth import read_depth_file
 from depthscene.data.decoding.files import BadFileError
 from depthscene.data.layout.role_words import read_name
-from depthscene.data.layout.sorted_file import SortedFile, View
+from depthscene.data.layout.sorted_file import SortedFile, View, telling_folders
 from depthscene.data.layout.stamps import has_stamp
 
 LEAST_SIDE = 8
@@ -21,7 +21,7 @@ def with_cameras_as_colour(files: list[SortedFile]) -> list[SortedFile]:
     lone: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for file in files:
         if file.role == "depth" and file.view[0] not in scenes and file.rank >= 0:
-            lone[file.view[0]].add(file.path.parent.name)
+            lone[file.view[0]].add("".join(telling_folders(file.path)[-1:]))
     cameras: dict[tuple[str, ...], list[str]] = defaultdict(list)
     with_depth = {file.view[0] for file in files if file.role == "depth"}
     for scene in sorted(scenes - with_depth):
@@ -50,7 +50,7 @@ def with_arrays_as_depth(
 ) -> list[SortedFile]:
     """01.npz beside 01.jpg is depth if it holds a map. 01.png beside 01.raw may be a picture."""
     depths = {file.view for file in files if file.role == "depth"}
-    raws = {file.path for file in files if file.role == "depth" and file.path.suffix == ".raw"}
+    saved = {(f.view[0], f.path.stem, f.path.suffix): f.path for f in files if f.role == "depth"}
     verdicts: dict[tuple[Path, str], bool] = {}
 
     def is_depth(path: Path) -> bool:
@@ -70,15 +70,11 @@ def with_arrays_as_depth(
             and file.view not in depths
         ):
             return replace(file, role="depth") if is_depth(path) else file
-        if raws and file.role == "depth" and path not in raws and path.with_suffix(".raw") in raws:
-            return file if is_depth(path) else replace(file, role="companion")
-        if (
-            path in raws
-            and (root / (twin := path.with_suffix(".png"))).is_file()
-            and is_depth(twin)
-        ):
-            return replace(file, role="companion")
-        return file
+        raw, png = (saved.get((file.view[0], path.stem, each)) for each in (".raw", ".png"))
+        if not raw or file.role != "depth":
+            return file
+        spare = png and is_depth(png) if path == raw else not is_depth(path)
+        return replace(file, role="companion") if spare else file
 
     return list(map(settled, files))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from depthscene.data.decoding.files import BadFileError
 from depthscene.data.layout.clocks import Stamped, check_clocks, nearest_pairs, tolerance_for
 from depthscene.data.layout.sorted_file import SortedFile
-from depthscene.data.layout.stamps import numbered, stamps_in_names
+from depthscene.data.layout.stamps import stamped, stamps_in_names
 
 Scene = tuple[str, ...]
 Streams = dict[tuple[str, ...], list[Path]]
@@ -70,12 +70,12 @@ def timed_sequences(
     scenes: dict[Scene, tuple[Streams, Streams]] = defaultdict(lambda: ({}, {}))
     for side, files in enumerate((colours, depths)):
         for file in files:
-            words, number = numbered(file.path)
+            words, number = stamped(file.path)
             if number or file.path in listed:
                 key = LISTED if file.path in listed else words
                 scenes[file.view[0]][side].setdefault(key, []).append(file.path)
 
-    def stamped(files: list[Path]) -> dict[Path, int]:
+    def with_stamps(files: list[Path]) -> dict[Path, int]:
         is_listed = all(file in listed for file in files)
         if not is_listed and len({(file.parent, file.suffix) for file in files}) > 1:
             return {}  # two streams, which pairing by name reports if they clash
@@ -83,10 +83,22 @@ def timed_sequences(
         return dict(zip(files, stamps, strict=True)) if stamps else {}
 
     for sides in scenes.values():
-        colour_streams, depth_streams = ({LISTED: s[LISTED]} if LISTED in s else s for s in sides)
+        colour_streams, depth_streams = map(_whole, sides)
         for words, own in colour_streams.items():
             only = len(colour_streams) == len(depth_streams) == 1  # such as c_TIME and d_TIME
             partners = next(iter(depth_streams.values())) if only else depth_streams.get(words, [])
-            timed = Timed(stamped(own), stamped(partners))
+            timed = Timed(with_stamps(own), with_stamps(partners))
             if timed.colours and (timed.depths or (not depths and len(own) > 1)):
                 yield timed
+
+
+def _whole(streams: Streams) -> Streams:
+    """A number that differs in every name, as in 000001_TIME.png, counts frames and not streams."""
+    if LISTED in streams:
+        return {LISTED: streams[LISTED]}
+    if any(len(files) > 1 for files in streams.values()):
+        return streams
+    joined: Streams = defaultdict(list)
+    for words, files in streams.items():
+        joined[tuple(word for word in words if not word.isdigit())] += files
+    return joined

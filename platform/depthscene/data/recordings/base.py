@@ -1,5 +1,6 @@
 """What every kind of recording gives: frames in time, each decoded only if it is wanted."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,8 @@ class Recording(ABC):
     seconds: float
     """Every frame's time is below this."""
     has_depth: bool
+    sample: bytes = field(repr=False)
+    """A little of its content, to know it by."""
     began: float = 0
     """By its own clock."""
     unpaired: int = 0
@@ -58,6 +61,11 @@ class Recording(ABC):
     """Whether the unit is more than a convention."""
     most_parts: int = MOST_PARTS
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for a recording wherever it lies and whatever it is called."""
+        return hashlib.sha256(f"{self.began} {self.frames}".encode() + self.sample).hexdigest()[:16]
 
     @abstractmethod
     def shots(self, start: float, end: float, step: float) -> Iterator[Shot]:

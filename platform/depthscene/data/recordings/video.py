@@ -20,6 +20,8 @@ SEEK_MARGIN_S = 1.0
 ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}
 """EXIF's, by the degrees anticlockwise through which a player turns the video."""
 
+PACKETS_SAMPLED = 100
+
 
 @dataclass(kw_only=True)
 class Video(Recording):
@@ -61,8 +63,10 @@ class Video(Recording):
 
 def open_video(path: Path, depths: Sequence[Path]) -> Video:
     with _opened(path) as (video, track):
-        packets = [(each.pts, each.is_discard) for each in video.demux(track) if each.size]
-        ticks = sorted(tick for tick, discarded in packets if not discarded)
+        packets = [
+            (each.pts, each.is_discard, each.size) for each in video.demux(track) if each.size
+        ]
+        ticks = sorted(tick for tick, discarded, _ in packets if not discarded)
         seconds = float((ticks[-1] - ticks[0] + 1) * track.time_base)
         # Matroska states no number of frames, but only how long it lasts with its sound.
         stated = (video.duration or 0) / 1e6 if len(video.streams) == 1 else 0
@@ -78,6 +82,7 @@ def open_video(path: Path, depths: Sequence[Path]) -> Video:
         frames=len(ticks),
         seconds=seconds,
         has_depth=bool(depths),
+        sample=repr([size for *_, size in packets[:PACKETS_SAMPLED]]).encode(),
         notices=others,
     )
 

@@ -80,6 +80,10 @@ class Choices:
     depth_topic: str | None = None
     labelled: bool = True
     """Whether a manifest must give labels."""
+    camera: Intrinsics | None = None
+    """For frames that have none of their own."""
+    several: bool = False
+    """Whether there are several sources, each of which may then be one class's folder."""
 
 
 class Official(NamedTuple):
@@ -110,6 +114,8 @@ class Listing:
     official: Official | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
     """Choices to keep in the data set's header."""
+    stored_recordings: dict[str, Entry] = field(default_factory=dict)
+    """By its fingerprint, a frame of each recording that a data set holds."""
 
     def notices_of_recordings(self) -> list[str]:
         return [line for each in self.entries if each.recording for line in each.recording.notices]
@@ -118,6 +124,7 @@ class Listing:
         for name in ("entries", "problems", "mistakes", "broken", "notices"):
             getattr(self, name).extend(getattr(other, name))
         self.unlisted_labels |= other.unlisted_labels
+        self.stored_recordings |= other.stored_recordings
         self.ignored_depth = [*self.ignored_depth, *other.ignored_depth]
 
 

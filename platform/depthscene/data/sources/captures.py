@@ -9,6 +9,7 @@ from depthscene.data.decoding.files import BadFileError, naming
 from depthscene.data.layout.cameras import CameraFiles
 from depthscene.data.layout.containers import (
     Containers,
+    colour_videos,
     depth_folders,
     find_containers,
     is_bag,
@@ -96,7 +97,7 @@ def _alone(file: Path, depth_folder: Path | None) -> Containers:
     if is_bag(file):
         return Containers(bags=[Path(file.name)])
     siblings = sorted(file.parent.iterdir())
-    videos = sum(is_video(each) and read_name(each.stem).stream != "depth" for each in siblings)
+    videos = len(colour_videos(list(filter(is_video, siblings))))
     for folder in [depth_folder] if depth_folder else depth_folders(file, siblings, videos):
         names = all_files(folder) if folder.is_dir() else []
         if depths := [folder / name for name in names if name.suffix.lower() in ARRAY_SUFFIXES]:
@@ -116,7 +117,7 @@ def _opened(
         return open_bag(root / file, choices.rgb_topic, choices.depth_topic)
     depths = [depth if depth.is_absolute() else root / depth for depth in containers.videos[file]]
     video = open_video(root / file, depths)
-    pair = calibrated(root / file, depths[0] if depths else None, cameras, {}, video.shape)
+    pair = calibrated(root / file, depths[0] if depths else None, cameras, choices, {}, video.shape)
     video.intrinsics, video.registration = pair.intrinsics, pair.registration
     return video
 
@@ -129,7 +130,7 @@ def _of_frames(
     for rgb, depth in pairing.pairs:
         try:
             with naming(rgb.parent, ""):
-                pairs[rgb] = calibrated(rgb, depth, cameras, known)
+                pairs[rgb] = calibrated(rgb, depth, cameras, choices, known)
         except BadFileError as fault:
             listing.mistakes.append(str(fault))
 

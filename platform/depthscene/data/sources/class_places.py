@@ -91,5 +91,6 @@ def _unnumbered(name: str) -> str:
 
 
 def is_numbered_take(name: str) -> bool:
-    """As recordings are named, such as seq1 or 71de12f9, and classes are not."""
-    return bool(re.search(r"\d", name)) and _unnumbered(folded(name)) not in CLASS_WORDS
+    """As recordings are named, such as seq1, 71de12f9 or 41069021, and classes are not."""
+    is_class = _unnumbered(folded(name)) in CLASS_WORDS and not re.search(r"\d{6}", name)
+    return bool(re.search(r"\d", name)) and not is_class

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from depthscene.data.layout.containers import BAG_HEADER, is_bag
 from depthscene.data.layout.pairing import describe_ignored
+from depthscene.data.layout.role_words import read_name
 from depthscene.data.layout.sorted_file import scene_folders
 from depthscene.data.sources import one_hot
 from depthscene.data.sources.base import Choices, Listing
@@ -37,6 +38,7 @@ def listing(path: Path, choices: Choices) -> Listing:
         path = path.parent  # the file is a part of the bag that this folder is
     result, root = Listing([]), path if path.is_dir() else path.parent
     found = find_captures(path, choices, result)
+    found.captures = [_without_its_frames_folder(each, root) for each in found.captures]
     captures = {root / each.entry.name: each for each in found.captures if not each.entry.recording}
     # One folder may hold several recordings, whose entries then share its name.
     recordings = (each for each in found.captures if each.entry.recording)
@@ -53,7 +55,7 @@ def listing(path: Path, choices: Choices) -> Listing:
             rgb: Place(place.split, tuple(marks[rgb]) if len(marks.get(rgb, ())) == 1 else ())
             for rgb, place in places.items()
         }
-    elif found.captures and all(map(_is_a_take, found.captures)):
+    elif found.captures and all(_is_a_take(each, choices) for each in found.captures):
         result.notices.append(f"Took the class {root.name!r} from the folder {root}.")
         places = {key: Place(None, (root.name, *place.folders)) for key, place in places.items()}
     elif not _is_one_class(captures, places):
@@ -92,10 +94,21 @@ def listing(path: Path, choices: Choices) -> Listing:
     return result
 
 
-def _is_a_take(capture: Capture) -> bool:
+def _without_its_frames_folder(capture: Capture, root: Path) -> Capture:
+    """41069021/41069021_frames is one recording, and not a recording in a class."""
+    outer, inner = ("", root.name, *capture.folders)[-2:]
+    repeats = capture.is_folder and inner != outer and inner.endswith("frames")
+    if repeats and capture.folders and read_name(inner).words() == read_name(outer).words():
+        return capture._replace(folders=capture.folders[:-1])
+    return capture
+
+
+def _is_a_take(capture: Capture, choices: Choices) -> bool:
     """seq1/ directly in the source, which is then its class."""
     folders = capture.folders
-    recorded = capture.is_folder and not capture.stills and not splits_of_folders(folders)
+    # In a lone source, lab1/ and lab2/ with numbered frames are its classes.
+    recorded = capture.is_folder and (choices.several or not capture.stills)
+    recorded = recorded and not splits_of_folders(folders)
     return recorded and len(folders) == 1 and is_numbered_take(folders[0])
 
 

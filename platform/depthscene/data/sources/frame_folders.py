@@ -1,11 +1,12 @@
 """Gives paired files their cameras, and gathers those that make up a recording."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from depthscene.data.decoding.camera import TURNS
+from depthscene.data.decoding.camera import Calibration
 from depthscene.data.decoding.colour import examine_colour
 from depthscene.data.decoding.depth import read_depth_file
 from depthscene.data.decoding.files import BadFileError, read_content
@@ -13,14 +14,12 @@ from depthscene.data.layout.cameras import CameraFiles
 from depthscene.data.layout.clocks import SECOND
 from depthscene.data.layout.pairing import Pairing
 from depthscene.data.layout.role_words import read_name
-from depthscene.data.layout.stamps import numbered
+from depthscene.data.layout.stamps import ASSUMED_RATE, numbered
 from depthscene.data.recordings.frame_files import FrameFolder, FramePair, is_footage
 from depthscene.data.recordings.registration import Lens, Registration, registration_for
 from depthscene.data.recordings.thinning import KEPT_WHOLE
 from depthscene.data.sources.base import Choices, Listing
 
-ASSUMED_RATE = 30
-"""Frames a second, where they have numbers and no times."""
 LIKE_A_RECORDING = (
     "Some numbered frames look like a recording's, and are taken one by one. To read them as a "
     "recording, give --every."
@@ -31,6 +30,7 @@ def calibrated(
     rgb: Path,
     depth: Path | None,
     cameras: CameraFiles,
+    choices: Choices,
     known: dict[Any, Registration | None],
     shape: tuple[int, int] | None = None,
 ) -> FramePair:
@@ -39,16 +39,19 @@ def calibrated(
     if depth is None or any(read_name(name).is_aligned for name in (depth.parent.name, depth.stem)):
         return FramePair(rgb, depth, camera, None)
     own = cameras.camera(depth, "depth")
-    if camera and own and (key := (rgb.parent, camera, own)) not in known:
-        try:
-            if shape is None:
-                colour = examine_colour(read_content(rgb))
-                shape = TURNS[colour.orientation].shape(colour.shape)
-            lenses = Lens(own, read_depth_file(depth, 1).values.shape), Lens(camera, shape)
-        except BadFileError:  # it is reported when it is read for good
-            return FramePair(rgb, depth, camera, None)
-        known[key] = registration_for(*lenses, cameras.depth_to_colour(depth), apart=False)
-    return FramePair(rgb, depth, camera, known.get((rgb.parent, camera, own)))
+    if (key := (rgb.parent, camera, own)) not in known:
+        transform, registration = cameras.depth_to_colour(depth), None
+        if transform is not None or (camera and own):
+            try:
+                shape = shape or examine_colour(read_content(rgb)).stored_shape
+                depth_lens = own and Lens(own, read_depth_file(depth, 1).values.shape)
+            except BadFileError:  # it is reported when it is read for good
+                return FramePair(rgb, depth, camera, None)
+            colour = camera or (choices.camera and Calibration(*choices.camera))
+            lenses = depth_lens or None, Lens(colour, shape) if colour else None
+            registration = registration_for(*lenses, transform, apart=False)
+        known[key] = registration
+    return FramePair(rgb, depth, camera, known[key])
 
 
 def recordings_among(
@@ -85,7 +88,7 @@ def recordings_among(
 
     counted: dict[Any, dict[Path, float]] = defaultdict(dict)
     for rgb in pairs:
-        words, number = numbered(rgb)
+        words, number = numbered(rgb.stem)
         if number.isdigit():
             counted[rgb.parent, words][rgb] = int(number)
     for numbers in counted.values():
@@ -93,7 +96,8 @@ def recordings_among(
         distinct = len(set(numbers.values())) == len(files) > (1 if expected else KEPT_WHOLE)
         if not (distinct and (expected or is_footage(files))):
             continue
-        if not (expected or is_classless(files[0]) or pairs[files[0]].intrinsics):
+        in_a_class = choices.labelled and not is_classless(files[0])
+        if in_a_class and not (expected or pairs[files[0]].intrinsics):
             listing.notices.append(LIKE_A_RECORDING)
             continue
         times = {file: (numbers[file] - numbers[files[0]]) / ASSUMED_RATE for file in files}
@@ -113,5 +117,13 @@ def _recording(times: dict[Path, float], pairs: dict[Path, FramePair]) -> FrameF
         frames=len(frames),
         seconds=frames[-1][0] + 1e-6,
         has_depth=first.depth is not None,
+        sample=_digest(frames[len(frames) // 2][1].rgb),
         intrinsics=next((pair.intrinsics for _, pair in frames if pair.intrinsics), None),
     )
+
+
+def _digest(file: Path) -> bytes:
+    try:
+        return hashlib.sha256(read_content(file)).digest()
+    except BadFileError:  # it is reported when it is read for good
+        return b""

@@ -1,10 +1,12 @@
 """Lists frames with their labels where ingest would find any, and otherwise without."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from depthscene.data.decoding.depth import DepthUnit
+from depthscene.data.ingest.planning import plan
 from depthscene.data.ingest.tasks import check_every
 from depthscene.data.layout.file_tree import IMAGE_SUFFIXES
 from depthscene.data.sources import SOURCES, choose_format, manifest, unwrapped
@@ -23,11 +25,12 @@ def list_with_any_labels(
     """`source` is a path or a table. A frame with no label has an empty one."""
     check_every(choices.every)
     try:
-        listing = _labelled(source, choices)
+        listing = _labelled(source, replace(choices, camera=camera))
         faults = [*listing.broken, *listing.problems, *listing.mistakes]
     except UserError as error:
         faults = [str(error)]
     if not faults and listing.entries:
+        plan(listing)
         return settled_entries(listing, depth_unit, camera)
     entries = list_frames([(source, None)], choices, depth_unit, camera)
     log.warning("The frames are read with no labels. %s", "".join(faults[:1]))

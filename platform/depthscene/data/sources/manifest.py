@@ -70,7 +70,9 @@ def listing_of(lines: Rows, path: str, root: Path, choices: Choices, result: Lis
     for place, cells in rows.items():
         row = {name: cells[at] for name, at in places.items()}
         try:
-            entry = _entry(row if choices.labelled else row | {"label": "-", "split": ""}, locate)
+            if not choices.labelled:
+                row |= {"label": "-", "split": SPLIT_NAMES.get(folded(row.get("split", "")), "")}
+            entry = _entry(row, locate)
             if recordings.named_by(known_path(entry.rgb)):
                 result.unlisted_labels.add(entry.label)
                 result.entries += recordings.entries(

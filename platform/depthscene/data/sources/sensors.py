@@ -12,7 +12,7 @@ def settle_unit(listing: Listing, declared: DepthUnit | None) -> float | None:
     """Returns the units per metre that all new depth shares, if there is one such."""
     units = None if declared is None else parse_depth_unit(declared)
     entries = [entry for entry in listing.entries if entry.depth]
-    if not entries and units is not None and listing.ignored_depth:
+    if not entries and units is not None and listing.ignored_depth and not listing.mistakes:
         listing.mistakes.append(
             f"--depth-unit was given, but {listing.ignored_depth[0]} is not read as depth. "
             "If it holds the sensor's own values, name it `depth` and save it as 16-bit PNG, "

@@ -34,6 +34,10 @@ def listing(path: Path, choices: Choices) -> Listing:
                 stored=schema.StoredFrame(file, place, row["rgb_digest"], small),
             )
         )
+    named = {entry.name: entry for entry in result.entries}
+    result.stored_recordings = {
+        key: named[name] for key, name in dataset.origin.get("recordings", {}).items()
+    }
     result.recorded["frames_with_assumed_intrinsics"] = dataset.origin.get(
         "frames_with_assumed_intrinsics", 0
     )

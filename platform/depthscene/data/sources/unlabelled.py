@@ -31,7 +31,7 @@ def list_frames(
 ) -> list[Entry]:
     """Each source is a path or a table, with its depth. Any frame that is amiss is an error."""
     check_every(choices.every)
-    listing, choices = Listing([]), replace(choices, labelled=False)
+    listing, choices = Listing([]), replace(choices, labelled=False, camera=camera)
     for source, depth in sources:
         listing.add(_listing(source, depth, choices))
     if faults := [*listing.broken, *listing.problems, *dict.fromkeys(listing.mistakes)]:

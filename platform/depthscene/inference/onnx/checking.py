@@ -68,7 +68,7 @@ class Comparison:
             raise UserError(
                 f"On {count} validation frames the file is right on {check.file_accuracy:.1%} and "
                 f"the bundle on {check.bundle_accuracy:.1%}. That is a loss of over a point, so "
-                "nothing was written. Choose a higher --precision."
+                "nothing was written. Choose a higher --precision, or the training frames' --size."
             )
         return check
 
@@ -90,6 +90,6 @@ class Comparison:
                 outputs.append(self.session.run(["probabilities", "unknown"], feed))
                 yield frame
 
-        scores, unknown, _ = self.bundle.judge(seen_by_both())
+        scores, novelty, _ = self.bundle.judge(seen_by_both())
         probabilities, flags = map(np.concatenate, zip(*outputs, strict=True))
-        return probabilities, flags, np.exp(log_softmax(scores)), np.array(unknown)
+        return probabilities, flags, np.exp(log_softmax(scores)), np.array(novelty) > 0

@@ -17,6 +17,8 @@ from depthscene.numerics.raw_frames import RawFrames
 OPSET = 20
 INPUTS = ("rgb", "depth", "intrinsics")
 OUTPUTS = ("probabilities", "unknown", "sensors")
+NO_READING_METRES = FARTHEST_METRES - 0.0005
+"""65535 mm marks a hole, however its division by 1000 was rounded."""
 
 
 class FromCamera(nn.Module):
@@ -24,14 +26,19 @@ class FromCamera(nn.Module):
         super().__init__()
         self.network, self.camera = bundle.network, camera
         self.estimator = bundle.estimator
+        self.usual_intrinsics = nn.Buffer(torch.tensor(camera.intrinsics, dtype=torch.float32))
         self.depth_network = bundle.estimator and bundle.estimator.model  # so that torch finds it
 
     def forward(self, rgb: Tensor, depth: Tensor, intrinsics: Tensor) -> tuple[Tensor, ...]:
         if self.estimator:
             depth, useless = self.estimator.depth_of(rgb[0])[None], is_blank(rgb)
         else:
-            depth = torch.where((depth > 0) & (depth <= FARTHEST_METRES), depth, 0)  # NaN too
+            depth = torch.where((depth > 0) & (depth < NO_READING_METRES), depth, 0)  # NaN too
             useless = is_out_of_reach(depth)
+        # An uncalibrated driver gives zeros. Depth is then left out, as `sensors` shows.
+        calibrated = (intrinsics[:, :2] > 1).all(1) & (intrinsics.abs() < torch.inf).all(1)
+        intrinsics = torch.where(calibrated[:, None], intrinsics, self.usual_intrinsics)
+        useless = useless | ~calibrated
         depth = depth * ~useless[:, None, None]
         frames = RawFrames(rgb, depth, intrinsics, self.camera.intrinsics)
         prepared = self.network.encoder.prepare_raw(frames)

@@ -42,13 +42,13 @@ def ingest(
     workers: int | None = None,
 ) -> Dataset:
     """Each source is a path, or a table of rows."""
-    choices, camera = choices or Choices(), read_intrinsics(intrinsics)
+    choices = replace(choices or Choices(), camera=read_intrinsics(intrinsics))
     parse_rotation(rotate)
     check_every(choices.every)
     with DatasetWriter(dataset, overwrite=overwrite) as writer:
         listing = gather(sources, format, choices)
         units = settle_unit(listing, depth_unit)
-        settle_intrinsics(listing, camera)
+        settle_intrinsics(listing, choices.camera)
         check_rotation(listing, rotate)
         plan(listing)
 

@@ -29,6 +29,7 @@ from depthscene.data.recordings.registration import Lens, Registration, registra
 from depthscene.frames import FARTHEST_METRES
 
 FRAMES_SAMPLED = 5
+TRANSPORT_WORDS = {"/", "compressed", "compresseddepth"}
 LONGEST_LEAD = 600 * SECOND
 """A message this long before the first frame was stamped by hand, and is not the bag's start."""
 
@@ -91,9 +92,8 @@ def open_bag(path: Path, rgb_topic: str | None, depth_topic: str | None) -> Bag:
         colour, depth = choose_topics(bag, rgb_topic, depth_topic)
         start = bag.start if colour.arrival - bag.start < LONGEST_LEAD else colour.arrival
         info = calibration.camera_info(bag, colour, depth)
-        lens = calibration.lens_of(
-            info, colour.topic, examine_colour(colour_of(colour.fields)).shape
-        )
+        first = examine_colour(colour_of(colour.fields))
+        lens = calibration.lens_of(info, colour.topic, first.shape)
         # rosbags unpacks a bag that was compressed as whole files each time that it opens it.
         packed = path.is_dir() and any(file.suffix == ".zstd" for file in path.iterdir())
         recording = Bag(
@@ -103,6 +103,7 @@ def open_bag(path: Path, rgb_topic: str | None, depth_topic: str | None) -> Bag:
             seconds=(bag.end - start + 1) / SECOND,
             frames=bag.counts[colour.topic],
             has_depth=depth is not None,
+            sample=first.digest,
             rgb_topic=colour.topic,
             intrinsics=lens.camera if lens else None,
             most_parts=1 if packed else MOST_PARTS,
@@ -132,9 +133,12 @@ def _add_depth(
     own = calibration.lens_of(
         calibration.camera_info(bag, depth, colour), depth.topic, values.shape
     )
-    aligned = any(read_name(each.topic).is_aligned for each in (colour, depth))
+    names = [read_name(each.topic) for each in (colour, depth)]
+    apart = bool(depth.frame and colour.frame) and depth.frame != colour.frame
+    # /rear/aligned_depth_to_color is aligned, but not to /front/color.
+    cameras = {frozenset(name.words()) - TRANSPORT_WORDS for name in names}
+    aligned = any(name.is_aligned for name in names) and not (apart and len(cameras) > 1)
     if not aligned:
-        apart = bool(depth.frame and colour.frame)
         transform = calibration.depth_to_colour(bag, depth, colour)
         recording.registration = registration_for(own, lens, transform, apart=apart)
     if recording.registration:

@@ -34,7 +34,12 @@ def choose_topics(
         return fitting[0]
 
     colours = _narrowed(
-        [image for image in images if encodings[image.topic] in COLOUR_LAYOUTS],
+        [
+            image
+            for image in images
+            if encodings[image.topic] in COLOUR_LAYOUTS
+            if not {"picture", "annotation"} & set(read_name(image.topic).kinds)
+        ],
         lambda image: not read_name(image.topic).is_companion,
         lambda image: read_name(image.topic).stream != "depth",
         lambda image: encodings[image.topic] not in ("mono8", "8uc1"),
