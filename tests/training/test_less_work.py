@@ -42,7 +42,7 @@ def test_predict_agrees_with_evaluate_and_outlives_a_sensor(small_vit, rooms):
     np.testing.assert_allclose(bundle.scores(frames), stored.scores, atol=1e-3)
 
     for dead, alive in ({"depth": None}, "rgb"), ({"rgb": 0 * frames[0].rgb}, "depth"):
-        scores, used = bundle.scores_and_sensors(type(f)(**vars(f) | dead) for f in frames)
+        scores, _, used = bundle.judge(type(f)(**vars(f) | dead) for f in frames)
         assert used == [[alive]] * len(frames)
         assert (scores.argmax(1) == stored.labels).mean() > 0.3
 

@@ -22,6 +22,7 @@ from depthscene import UserError
 from depthscene.cli import app
 from depthscene.inference import bundle as bundles
 from depthscene.inference.classifier import NO_DEPTH, NO_INTRINSICS
+from depthscene.inference.novelty import NOT_CHECKED
 from depthscene.numerics.full_precision import full_precision
 from depthscene.runtime.stages import predict as runtime
 
@@ -84,7 +85,7 @@ def test_what_is_assumed_is_told_once(trained, captures, told):
     classifier = depthscene.load(trained, depth_unit="mm")
     with_depth = [classifier(*pair) for pair in captures.pairs[:2]]
 
-    assert told.messages == [NO_DEPTH, NO_INTRINSICS]
+    assert told.messages == [NO_DEPTH, NOT_CHECKED, NO_INTRINSICS]
     assert sum(with_none[0].probabilities.values()) == pytest.approx(1)
     assert with_none[0].probabilities != pytest.approx(with_depth[0].probabilities, abs=1e-4)
 
