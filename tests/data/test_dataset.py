@@ -6,9 +6,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from data.captures import all_frames, ingested, write_frames, write_manifest
+from data.recordings import clip, write_bag
+from depthscene.columns import numbers_of, table_of
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
 
@@ -62,3 +67,33 @@ def test_a_killed_writer_leaves_nothing_that_is_read_or_in_the_way(tmp_path):
     with pytest.raises(UserError, match="not an ingested data set"):
         Dataset.open(target)
     assert len(all_frames(ingested(manifest, target, depth_unit="mm"))) == 6
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {
+                "text": st.none() | st.text(),
+                "digest": st.none() | st.binary(min_size=2, max_size=2),
+                "count": st.none() | st.integers(-(2**31), 2**31 - 1),
+                "share": st.none() | st.floats(allow_nan=False),
+                "pair": st.tuples(st.floats(0, 9), st.floats(0, 9)),
+            }
+        )
+    )
+)
+def test_columns_are_what_pyarrow_makes(rows):
+    kinds = "string", pa.binary(2), "int32", "float64", pa.list_(pa.float64(), 2)
+    layout = pa.schema(zip(("text", "digest", "count", "share", "pair"), kinds, strict=True))
+    (table := table_of(rows, layout)).validate(full=True)
+    assert table == pa.Table.from_pylist(rows, layout)
+    counts = table["count"].drop_null()[1:]
+    assert numbers_of(counts).tolist() == counts.to_pylist()
+
+
+def test_ingest_of_recordings_imports_no_slow_library(tmp_path):
+    for n in range(3):
+        write_bag(tmp_path / f"in/hall/{n}.bag", clip(4 * n))
+    code = "import sys, depthscene as d; d.ingest('in', 'set'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert not {"pandas", "torch", "ray"} & set(imported.split())

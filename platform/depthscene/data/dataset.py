@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from depthscene.columns import numbers_of
 from depthscene.data import schema
 from depthscene.data.splits import SPLIT_NAMES
 from depthscene.errors import UserError
@@ -119,7 +120,7 @@ class Dataset:
 
     @cached_property
     def _shard_of_row(self) -> NDArray[np.int64]:
-        return np.asarray(self.index["shard"])
+        return numbers_of(self.index["shard"])
 
     @cached_property
     def _shard_files(self) -> list[str]:
@@ -132,5 +133,5 @@ class Dataset:
 
     @cached_property
     def _rows_of_split(self) -> dict[str, NDArray[np.int64]]:
-        splits = np.asarray(self.index["split"])
+        splits = np.array(self.index["split"].to_pylist())
         return {name: np.flatnonzero(splits == name) for name in self.splits}

@@ -5,12 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from depthscene.columns import numbers_of
 from depthscene.data.dataset import Dataset
 
 
 def numbered(column: pa.ChunkedArray) -> NDArray[np.int64]:
     """Equal cells get equal numbers, in the order in which they first appear."""
-    return np.asarray(column.combine_chunks().dictionary_encode().indices, np.int64)
+    return numbers_of(column.combine_chunks().dictionary_encode().indices).astype(np.int64)
 
 
 def copy_sets(dataset: Dataset) -> NDArray[np.int64]:

@@ -1,7 +1,6 @@
 """The stored form of a data set: Parquet shards of frames, and an index of them."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from depthscene import tables
+from depthscene.columns import table_of
 from depthscene.data.decoding.colour import decode_colour
 from depthscene.data.decoding.depth import DepthMap
 from depthscene.errors import UserError
@@ -86,19 +86,15 @@ class StoredFrame(NamedTuple):
     thumbnail: bytes | None
 
 
-def frame_table(records: Sequence[Record]) -> pa.Table:
-    # A chunk for each frame, so that no buffer of the whole shard has to be grown.
-    return pa.concat_tables(pa.Table.from_pylist([_row(r)], FRAME_SCHEMA) for r in records)
-
-
-def _row(record: Record) -> dict[str, Any]:
-    row = dict(vars(record), depth=None, intrinsics=list(record.intrinsics))
+def frame_row(record: Record) -> pa.Table:
+    """A shard has a chunk for each frame, so that no buffer of the whole has to be grown."""
+    row = dict(vars(record), depth=None)
     if record.depth is not None:
         values = record.depth.values
         row["depth"] = _pack(values)
         row["depth_type"], row["depth_width"] = values.dtype.name, values.shape[1]
         row["depth_units_per_metre"] = record.depth.units_per_metre
-    return row
+    return table_of([row], FRAME_SCHEMA)
 
 
 def decode_frame(row: dict[str, Any]) -> Frame:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from depthscene.columns import numbers_of
 from depthscene.data.dataset import Dataset
 from depthscene.data.leaks import copy_sets, crossing_rows, group_notices, numbered, split_notices
 from depthscene.notebook import Tabular
@@ -40,13 +41,13 @@ class Summary(Tabular):
 
 def summarise(dataset: Dataset) -> Summary:
     index = dataset.index
-    labels = np.asarray(index["label"])
+    labels = numbers_of(index["label"])
     by_split = {
         split: np.bincount(labels[dataset.rows(split)], minlength=len(dataset.classes))
         for split in dataset.splits
     }
     names, splits = index["name"].to_pylist(), index["split"].to_pylist()
-    medians = np.asarray(index["median_m"].drop_null())
+    medians = [each for each in index["median_m"].to_pylist() if each is not None]
     depth_range = pc.min(index["nearest_m"]).as_py(), pc.max(index["farthest_m"]).as_py()
     copies, groups = (
         _across_splits(dataset, sets) for sets in (copy_sets(dataset), numbered(index["group"]))
@@ -61,7 +62,7 @@ def summarise(dataset: Dataset) -> Summary:
         },
         groups=pc.count_distinct(index["group"]).as_py(),
         frames_with_depth=len(index) - index["hole_share"].null_count,
-        median_depth_m=float(np.median(medians)) if len(medians) else None,
+        median_depth_m=float(np.median(medians)) if medians else None,
         depth_range_m=None if None in depth_range else depth_range,
         hole_share=pc.mean(index["hole_share"]).as_py(),
         duplicates_across_splits=[[names[row] for row in rows] for rows in copies],

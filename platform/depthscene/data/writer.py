@@ -8,7 +8,7 @@ import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from depthscene.columns import column_of, table_of
 from depthscene.data import schema
 from depthscene.data.dataset import Dataset
 from depthscene.data.decoding.depth import DepthMap
@@ -49,23 +50,26 @@ class ShardSink:
 
     folder: Location
 
-    def write(self, records: Sequence[schema.Record]) -> WrittenShard:
+    def write(self, records: Iterable[schema.Record]) -> WrittenShard:
         """Store frames of one split, in rising position. A retried task rewrites the same file."""
-        file = f"{records[0].position:07d}.parquet"
+        # One at a time, so that each frame's decoded pixels make room for the next's.
+        frames, rows = zip(*((schema.frame_row(r), _index_row(r)) for r in records), strict=True)
+        file = f"{rows[0]['position']:07d}.parquet"
         try:
-            schema.write_table(schema.frame_table(records), self.folder / file)
+            schema.write_table(pa.concat_tables(frames), self.folder / file)
         except OSError as error:
             raise _unwritable(self.folder.parent, error) from None
-        return WrittenShard(file, [_index_row(record) for record in records])
+        return WrittenShard(file, list(rows))
 
     def write_by_split(self, shard: dict[str, Any]) -> None:
         """Store a shard's `file` again, with each frame's split and group as `placed`."""
         table = schema.read_table(self.folder / shard["file"])
         for name, cells in zip(("split", "group"), zip(*shard["placed"], strict=True), strict=True):
-            table = table.set_column(table.schema.get_field_index(name), name, [cells])
-        for split in table["split"].unique().to_pylist():
+            place = table.schema.get_field_index(name)
+            table = table.set_column(place, name, column_of(cells, pa.string()))
+        for split in table["split"].unique():
             part = table.filter(pc.equal(table["split"], split))
-            schema.write_table(part, self.folder / _file_of_split(shard["file"], split))
+            schema.write_table(part, self.folder / _file_of_split(shard["file"], str(split)))
 
 
 class DatasetWriter:
@@ -123,11 +127,9 @@ class DatasetWriter:
             row["label"] = numbers[row["label"]]
         files = {b"shards": " ".join(shard.file for shard in shards)}
         layout = schema.INDEX_SCHEMA.with_metadata(schema.INDEX_SCHEMA.metadata | files)
-        schema.write_table(pa.Table.from_pylist(rows, layout), self.sink.folder / schema.INDEX)
-        thumbnails = pa.array([row["thumbnail"] for row in rows], pa.binary(THUMBNAIL_BYTES))
-        schema.write_table(
-            pa.table({"thumbnail": thumbnails}), self.sink.folder / schema.THUMBNAILS
-        )
+        schema.write_table(table_of(rows, layout), self.sink.folder / schema.INDEX)
+        thumbnails = table_of(rows, pa.schema({"thumbnail": pa.binary(THUMBNAIL_BYTES)}))
+        schema.write_table(thumbnails, self.sink.folder / schema.THUMBNAILS)
 
         counts = Counter(row["split"] for row in rows)
         header = {

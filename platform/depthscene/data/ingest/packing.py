@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from depthscene.data import schema
 from depthscene.data.decoding.colour import examine_colour
@@ -39,17 +40,10 @@ class Packer:
 
     def __call__(self, task: bytes) -> Packed:
         parts: list[Part] = pickle.loads(task)
-        packed, pixels = Packed(), 0
-        records: list[schema.Record] = []
+        packed = Packed()
         frames = _copied(parts) if parts[0].entry.stored else self._read(parts, packed)
-        for record, size in frames:
-            records.append(record)
-            pixels += max(size, record.depth.values.size if record.depth else 0)
-            if pixels >= SHARD_PIXELS or len(records) == SHARD_FRAMES:
-                packed.shards.append(self.sink.write(records))
-                records, pixels = [], 0
-        if records:
-            packed.shards.append(self.sink.write(records))
+        for first in frames:
+            packed.shards.append(self.sink.write(_one_shard(chain([first], frames))))
         return packed
 
     def _read(self, parts: list[Part], packed: Packed) -> Iterator[tuple[schema.Record, int]]:
@@ -82,6 +76,15 @@ class Packer:
             packed.faults.append(BadFileError(str(fault)))
             packed.bad_frames += 1
         packed.unpaired += sum((shot.time or 0) >= part.start for shot in unpaired)
+
+
+def _one_shard(frames: Iterator[tuple[schema.Record, int]]) -> Iterator[schema.Record]:
+    pixels = 0
+    for record, size in islice(frames, SHARD_FRAMES):
+        yield record
+        pixels += max(size, record.depth.values.size if record.depth else 0)
+        if pixels >= SHARD_PIXELS:
+            return
 
 
 def _copied(parts: list[Part]) -> Iterator[tuple[schema.Record, int]]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from heapq import merge
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,10 +58,13 @@ class OpenBag:
         self, topics: Sequence[str], start: int | None = None, end: int | None = None
     ) -> Iterator[Message]:
         reader = self._reader
-        # rosbags takes no connections to mean all of them.
-        if connections := [each for each in reader.connections if each.topic in topics]:
-            for connection, arrival, content in reader.messages(connections, start, end):
-                yield Message(connection.topic, arrival, self._fields(connection, content))
+        connections = [each for each in reader.connections if each.topic in topics]
+        # To seek in a ROS 1 bag, rosbags merges its connections' indexes from their very start.
+        groups = [connections] if reader.is2 or end is None else [[each] for each in connections]
+        # It takes no connections to mean all of them.
+        streams = (reader.messages(group, start, end) for group in groups if group)
+        for connection, arrival, content in merge(*streams, key=itemgetter(1)):
+            yield Message(connection.topic, arrival, self._fields(connection, content))
 
     def repays_seeking(self, seconds: float) -> bool:
         """To skip this long. For each seek rosbags walks the index, or an MCAP that has none."""
