@@ -2,6 +2,7 @@ import struct
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -234,6 +235,14 @@ def test_a_real_realsense_bag(real_data, tmp_path):
     assert transform[0, 3] == pytest.approx(0.01431, abs=1e-5)
     opencv = cv2.registerDepth(*lenses, None, transform, direct, (640, 480)) / 1000
     assert np.mean(abs(frame.depth - opencv)[opencv > 0] < 0.01 * opencv[opencv > 0]) > 0.98
+
+
+def test_no_bag_stays_open_after_ingest(tmp_path):
+    for n in range(4):
+        write_bag(tmp_path / f"in/hall/{n}.bag", clip(4 * n))
+    frames = all_frames(ingested(tmp_path / "in", tmp_path / "set"))
+    assert list(map(number_of, frames)) == list(range(16))
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith(".bag")]
 
 
 @pytest.mark.ray

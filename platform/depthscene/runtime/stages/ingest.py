@@ -19,6 +19,7 @@ from depthscene.data.ingest.packing import SHARD_FRAMES, Packer
 from depthscene.data.ingest.planning import plan, storable
 from depthscene.data.ingest.tasks import check_every, tasks_for
 from depthscene.data.ingest.verdict import judge, shortfall_of
+from depthscene.data.recordings.bags.shelf import readers_kept
 from depthscene.data.schema import DepthKind
 from depthscene.data.sources.base import Choices, Listing
 from depthscene.data.sources.sensors import check_rotation, settle_intrinsics, settle_unit
@@ -45,7 +46,7 @@ def ingest(
     choices = replace(choices or Choices(), camera=read_intrinsics(intrinsics))
     parse_rotation(rotate)
     check_every(choices.every)
-    with DatasetWriter(dataset, overwrite=overwrite) as writer:
+    with DatasetWriter(dataset, overwrite=overwrite) as writer, readers_kept():
         listing = gather(sources, format, choices)
         units = settle_unit(listing, depth_unit)
         settle_intrinsics(listing, choices.camera)

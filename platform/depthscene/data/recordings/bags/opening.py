@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from depthscene.bucket_path import BucketPath
 from depthscene.data.decoding.files import BadFileError
 from depthscene.data.layout.clocks import SECOND
+from depthscene.data.recordings.bags import shelf
 from depthscene.errors import UserError
 from depthscene.s3 import raise_if_outage
 
@@ -105,8 +106,12 @@ def opened_bag(path: Path) -> Iterator[OpenBag]:
     try:
         # SQLite bags from before ROS 2 Iron carry no definitions of their messages.
         types = get_typestore(Stores.ROS2_HUMBLE) if path.suffix != ".bag" else None
-        with AnyReader([path], default_typestore=types) as reader:
+        if not (reader := shelf.take(path)):
+            (reader := AnyReader([path], default_typestore=types)).open()
+        try:
             yield OpenBag(reader, sum(file.stat().st_size for file in files))
+        finally:
+            shelf.put_back(path, reader)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # damage surfaces from SQLite, struct, three codecs and assertions
