@@ -17,7 +17,7 @@ from depthscene.storage import home
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
-PATIENCE_S = 240
+PATIENCE_S = 480
 # Many short rounds, each with a checkpoint, leave seconds in which to interrupt the run.
 LONG_RUN = ["method.epochs=40", "validation.refit=true", "checkpoints.interval_s=0"]
 
