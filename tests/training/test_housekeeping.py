@@ -10,9 +10,8 @@ import pytest
 
 import depthscene
 from depthscene import UserError, config, tracking
-from depthscene.runs.folder import Run
+from depthscene.runs.folder import INHERITED, Run
 from depthscene.runs.lock import sole_driver
-from depthscene.runs.seen_frames import INHERITED
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from depthscene.errors import UserError
@@ -59,7 +58,7 @@ def runs() -> Runs:
 def _listed(run: "Run") -> tuple[float, ListedRun]:
     from depthscene.runs.folder import DAMAGED
     from depthscene.runs.predictions import Predictions
-    from depthscene.runs.repeats import is_whole, runs_by_seed
+    from depthscene.runs.repeats import VALIDATION, is_whole, stored_over_seeds
     from depthscene.runs.seen_frames import validates_another_model
     from depthscene.tables import UNREADABLE
     from depthscene.trees import file_sizes
@@ -69,8 +68,11 @@ def _listed(run: "Run") -> tuple[float, ListedRun]:
         record = run.record()
         status = record.status if run.is_active() else run.status()
         if run.validation.exists() and is_whole(run) and not validates_another_model(run):
-            seeds = (Predictions.load(each.validation) for each in runs_by_seed(run).values())
-            score = fmean(each.evaluation(intervals=False).mean_class_accuracy for each in seeds)
+            if seeds := stored_over_seeds(run, VALIDATION):
+                score = seeds.mean_class_accuracy.mean
+            else:
+                scored = Predictions.load(run.validation).evaluation(intervals=False)
+                score = scored.mean_class_accuracy
     except (*DAMAGED, *UNREADABLE) as error:
         log.warning("%s cannot be read: %s", run.name, error)
         return 0, ListedRun(run.name, "unreadable", None, None, size)

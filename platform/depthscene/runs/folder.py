@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 RECORD = "run.json"
 BUNDLE_HEADER, BUNDLE_WEIGHTS = "bundle.json", "weights.safetensors"
-BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet", "init-frames.parquet")
+INHERITED = "init-frames.parquet"
+"""The frames behind the run's `init`, other than its own training frames."""
+BEFORE_ANY_WORK = (RECORD, "mlflow.json", "training-frames.parquet", INHERITED)
 DAMAGED = (UserError, KeyError, TypeError)
 """What reading a damaged record raises."""
 

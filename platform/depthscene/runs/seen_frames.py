@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from depthscene.data.dataset import Dataset
 from depthscene.errors import UserError
 from depthscene.numerics.near_copies import THUMBNAIL_BYTES, near_copy_sets
-from depthscene.runs.folder import Run, place_of_init
+from depthscene.runs.folder import INHERITED, Run, place_of_init
 from depthscene.runs.predictions import Predictions
 from depthscene.runs.repeats import parent_of
 from depthscene.storage import Location
 from depthscene.tables import read_table, write_table
 
-INHERITED = "init-frames.parquet"
-"""The frames behind the run's `init`, other than its own training frames."""
 UNKNOWN_FRAMES = (
     "The model that this run started from (init) has no full record of its training frames. If "
     "some of these frames were among them, the score is too high."
@@ -48,7 +46,7 @@ class Seen(NamedTuple):
         """Two data sets may give one name to different rooms, so these frames are still scored."""
         columns = (table["group"] for table in self.tables if "group" in table.column_names)
         known = {name for column in columns for name in column.drop_null().to_pylist()}
-        count = sum(name in known for name in _identities(dataset, rows)["group"].to_pylist())
+        count = sum(name in known for name in _given_groups(dataset).take(rows).to_pylist())
         return [SAME_ROOMS.format(count)] if count else []
 
 
@@ -132,11 +130,15 @@ def _copies(trained: pa.Table, new: pa.Table) -> NDArray[np.bool_]:
     return np.asarray(same | (sets[len(trained) :] < len(trained)))
 
 
+def _given_groups(dataset: Dataset) -> pa.ChunkedArray:
+    """A frame that was given no group has its own name for one."""
+    groups = dataset.index["group"]
+    return pc.if_else(pc.equal(groups, dataset.index["name"]), None, groups)
+
+
 def _identities(dataset: Dataset, rows: NDArray[np.int64]) -> pa.Table:
-    index, thumbnails = dataset.index, dataset.thumbnails()
-    # A frame that was given no group has its own name for one.
-    groups = pc.if_else(pc.equal(index["group"], index["name"]), None, index["group"])
-    table = index.select(["frame_digest", "rgb_digest"]).append_column("group", groups)
+    table, thumbnails = dataset.index.select(["frame_digest", "rgb_digest"]), dataset.thumbnails()
+    table = table.append_column("group", _given_groups(dataset))
     return (table if thumbnails is None else table.append_column("thumbnail", thumbnails)).take(
         rows
     )

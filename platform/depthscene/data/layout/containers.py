@@ -57,6 +57,10 @@ def find_containers(files: list[Path]) -> Containers:
         others = [c for c, name in names.items() if name.stream != "depth" and c not in companions]
         stems = {image.stem for image in images(folder)}
         videos = [video for video in colour_videos(videos) if video.stem not in stems]
+        if not videos:
+            continue
+        most = max(len(images(each)) for each in (folder, *others))
+        covers = set(filter(_is_only_a_picture, images(folder)))
         for video in videos:
             places = [
                 place for place in depth_folders(video, list(names), len(videos)) if place in inside
@@ -64,15 +68,13 @@ def find_containers(files: list[Path]) -> Containers:
             depths = inside[places[0]] if places else []
             # Frames that were extracted from it are read in its place.
             extracted = depths or read_name(video.stem).is_only_a_role
-            most = max(len(images(each)) for each in (folder, *others))
             if not (extracted and most > max(1, len(depths) // 2)):
                 found.videos[video] = [f for f in depths if f.suffix.lower() in ARRAY_SUFFIXES]
                 taken.update([video, *found.videos[video]])
                 for spare in (*places[1:], *companions) if depths else ():
                     found.ignored += [f for f in inside.get(spare, ()) if f not in taken]
                     taken.update(inside.get(spare, ()))
-                covers = {f for f in images(folder) if _is_only_a_picture(f)} - taken
-                found.ignored += sorted(covers)
+                found.ignored += sorted(covers - taken)
                 taken |= covers
     found.rest = [file for file in files if file not in taken]
     return found
@@ -96,7 +98,7 @@ def depth_folders(video: Path, siblings: list[Path], videos_there: int) -> list[
 def colour_videos(videos: list[Path]) -> list[Path]:
     """Of one folder's: not walk_depth.mp4, or depth_walk.mp4 beside walk.mp4, but conf_room.mp4."""
     names = {video: read_name(video.stem) for video in videos}
-    plain = [v for v, name in names.items() if name.stream != "depth" and not name.is_companion]
+    plain = {v for v, name in names.items() if name.stream != "depth" and not name.is_companion}
     scenes = {names[video].words() for video in plain}
 
     def is_a_scene(name: Name) -> bool:

@@ -47,7 +47,11 @@ class Name:
     def is_companion(self) -> bool:
         """Whether it names a mask, a preview or the like."""
         colourised = {"depth", "colour"} <= set(self.kinds) and not self.is_aligned
-        return colourised or any(kind in _COMPANIONS for kind in self.kinds)
+        return colourised or self.has_a_companions_word
+
+    @property
+    def has_a_companions_word(self) -> bool:
+        return any(kind in _COMPANIONS for kind in self.kinds)
 
     @property
     def is_aligned(self) -> bool:

@@ -38,7 +38,7 @@ def choose_topics(
             image
             for image in images
             if encodings[image.topic] in COLOUR_LAYOUTS
-            if not {"picture", "annotation"} & set(read_name(image.topic).kinds)
+            if not read_name(image.topic).has_a_companions_word
         ],
         lambda image: not read_name(image.topic).is_companion,
         lambda image: read_name(image.topic).stream != "depth",
